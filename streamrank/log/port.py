@@ -1,0 +1,77 @@
+"""What the rest of streamrank needs from a log. Kafka and SQLite both provide it."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from streamrank.errors import StreamrankError
+
+# Key and value together. Under the broker's default limit for a batch, with room for its header.
+MAX_RECORD_BYTES = 1_000_000
+
+Record = tuple[bytes | None, bytes | None]
+
+
+class Topic(StrEnum):
+    EVENTS = "events"
+    RATINGS = "ratings"
+    RANKINGS = "rankings"
+    REQUESTS = "requests"
+    REJECTS = "rejects"
+    # The unanswered requests by id, for gateways and for the next owner of a partition.
+    OPEN = "open"
+    CHECKPOINTS = "checkpoints"
+
+
+# Compacted: the last record of a key stands, and one without a value deletes the key.
+TABLES = frozenset({Topic.RATINGS, Topic.RANKINGS, Topic.OPEN, Topic.CHECKPOINTS})
+
+
+class LogError(StreamrankError):
+    """The log cannot be used as it is."""
+
+
+class LogUnavailable(LogError):
+    """The log did not answer, or did not take a write. The write may have happened; trying again may work."""
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Consecutive committed records of one partition, as columns."""
+
+    offsets: Sequence[int]
+    # Append times, in epoch milliseconds.
+    times: Sequence[int]
+    # Empty on the events topic, where a record's own `board` decides.
+    keys: Sequence[bytes | None]
+    # A record without a value has b"".
+    values: Sequence[bytes]
+
+
+class Log(Protocol):
+    @property
+    def partitions(self) -> int:
+        """How many the log had at creation. Every topic but the requests has as many."""
+
+    def partition_for(self, topic: Topic, key: bytes) -> int:
+        """Where a key lives, by Kafka's default partitioner and the count at creation."""
+
+    async def partitions_of(self, topic: Topic) -> range:
+        """The partitions that exist now, those added after creation included."""
+
+    async def bounds(self, topic: Topic, partition: int) -> tuple[int, int]:
+        """The first offset still kept, and the one after the last that can be read."""
+
+    async def append(self, topic: Topic, partition: int, records: Sequence[Record]) -> int:
+        """Writes in order, and returns the last record's offset once all are durable."""
+
+    def read(
+        self, topic: Topic, partition: int, start: int = 0, end: int | None = None
+    ) -> AsyncGenerator[Batch]:
+        """Non-empty batches from `start` up to but without `end`; with no end, follows for ever.
+
+        Events that are gone raise LogError. Other topics begin with whatever is still kept.
+        """
+
+    async def close(self) -> None: ...
