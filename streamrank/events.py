@@ -17,7 +17,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
 Names = Annotated[list[Name], Meta(max_length=limits.LIST_LENGTH)]
 SomeNames = Annotated[list[Name], Meta(min_length=1, max_length=limits.LIST_LENGTH)]
 Milliseconds = Annotated[int, Meta(ge=_YEAR_1, lt=_YEAR_10000)]
-Time = Annotated[float, Meta(ge=_YEAR_1, lt=_YEAR_10000)] | Annotated[datetime, Meta(tz=True)]
+Time = Milliseconds | Annotated[float, Meta(ge=_YEAR_1, lt=_YEAR_10000)] | Annotated[datetime, Meta(tz=True)]
 Outcome = Literal["a", "b", "tie", "skip"]
 
 # Where an integer is read as its digits.
