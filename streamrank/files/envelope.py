@@ -1,0 +1,67 @@
+"""The lines of an export: a record of the log, with where and when it was appended."""
+
+import binascii
+import re
+from base64 import b64decode, b64encode
+
+import msgspec
+
+from streamrank.errors import StreamrankError
+
+# Partition, offset, append time, the record's own bytes, and why it was rejected.
+Unwrapped = tuple[int, int, int, bytes, str | None]
+
+_PLACE = b'{"partition":%d,"offset":%d,"append_time":%d,'
+_SPLICED = re.compile(
+    rb'\{"partition":(\d{1,19}),"offset":(\d{1,19}),"append_time":(-?\d{1,19}),(?!\s*"raw")'
+)
+_SPLICEABLE = re.compile(rb'\{[ \t]*"(?!raw")')
+_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class _Envelope(msgspec.Struct):
+    partition: int
+    offset: int
+    append_time: int
+    type: msgspec.Raw = msgspec.Raw()
+    raw: msgspec.Raw = msgspec.Raw()
+    rejected: msgspec.Raw = msgspec.Raw()
+
+
+def wrap(partition: int, offset: int, append_time: int, record: bytes, rejected: str | None = None) -> bytes:
+    """One line, without its line end. A record that is not a valid event must come with `rejected`."""
+    place = _PLACE % (partition, offset, append_time)
+    if rejected is not None:
+        return b'%b"raw":"%b","rejected":%b}' % (place, b64encode(record), msgspec.json.encode(rejected))
+    if _SPLICEABLE.match(record) and record[-1:] == b"}" and 10 not in record and 13 not in record:
+        return place + record[1:]
+    return b'%b"raw":"%b"}' % (place, b64encode(record))
+
+
+def unwrap(line: bytes) -> Unwrapped | None:
+    """The inverse of `wrap`, or None for a line that is not from an export."""
+    if match := _SPLICED.match(line):
+        partition, offset, append_time = match.groups()
+        return int(partition), int(offset), int(append_time), b"{" + line[match.end() :].rstrip(), None
+    return _parsed(line) if b'"append_time"' in line else None
+
+
+def _parsed(line: bytes) -> Unwrapped | None:
+    """The raw form, or a line whose keys another program has spaced or sorted."""
+    try:
+        envelope = msgspec.json.decode(line, type=_Envelope)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return None
+    place = envelope.partition, envelope.offset, envelope.append_time
+    if envelope.type or not envelope.raw:
+        fields = _fields(line)
+        del fields["partition"], fields["offset"], fields["append_time"]
+        return *place, msgspec.json.encode(fields), None
+    try:
+        record = b64decode(msgspec.json.decode(envelope.raw, type=str), validate=True)
+        rejected: str | None = msgspec.json.decode(envelope.rejected or b"null", type=str | None)
+    except (binascii.Error, ValueError) as error:
+        raise StreamrankError(
+            f"the exported record at offset {envelope.offset} is damaged: {error}"
+        ) from None
+    return *place, record, rejected

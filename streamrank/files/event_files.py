@@ -1,0 +1,159 @@
+"""Files of events: our own, an export of a log, or click telemetry."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+import xxhash
+from msgspec import UNSET
+
+from streamrank import codec
+from streamrank.errors import InvalidEvent, StreamrankError
+from streamrank.events import EVERY_BOARD
+from streamrank.files import envelope, telemetry
+from streamrank.files.fields import UNREADABLE, Head, read_head, with_board, with_field
+from streamrank.files.options import ReadOptions
+from streamrank.files.records import BadFile, Source, Spool, counted, left_out, row_id_prefix
+
+# What a record needs before it has an id.
+_NOTHING, _ADD_ID, _REPLACE_NULL_ID = range(3)
+
+
+def read_events(
+    batches: Iterable[tuple[Sequence[int], list[bytes]]],
+    default_board: str,
+    options: ReadOptions,
+    with_ids: bool,
+) -> Source:
+    reader = _Reader(default_board, options)
+    digest = xxhash.xxh3_128()
+    for lines, records in batches:
+        reader.add(lines, records)
+        if with_ids:
+            # Without the spaces between tokens, and the same wherever the batches end.
+            digest.update(msgspec.json.format(b"[%b]" % b",".join(records), indent=-1)[1:-1] + b",")
+    reader.finish()
+    prefix = row_id_prefix(digest.hexdigest())
+    spool, needs, places = reader.spool, reader.needs, reader.places
+
+    def chunks() -> Iterator[list[bytes]]:
+        start = 0
+        for block in spool:
+            records = block.split(b"\n")
+            if with_ids:
+                _add_ids(records, needs[start : start + len(records)], prefix, start + 1)
+            start += len(records)
+            yield records
+
+    summary = f"Took {counted(len(places), 'event')} from {' and '.join(reader.kinds) or 'JSON'}."
+    return Source(len(places), summary + left_out(reader.left_out), chunks, lambda i: f"line {places[i]}")
+
+
+def _add_ids(records: list[bytes], needs: bytearray, prefix: str, first: int) -> None:
+    ending = b'%%b,"id":"%b%%d"}' % prefix.encode()
+    for index, need in enumerate(needs):
+        if need == _ADD_ID:
+            records[index] = ending % (records[index][:-1], first + index)
+        elif need == _REPLACE_NULL_ID:
+            records[index] = with_field(records[index], "id", f"{prefix}{first + index}", None)
+
+
+class _Reader:
+    def __init__(self, default_board: str, options: ReadOptions) -> None:
+        self.spool = Spool()
+        self.places = array("I")
+        self.needs = bytearray()
+        self.kinds: dict[str, None] = {}
+        self.left_out = Counter[str]()
+        self._default_board, self._options = default_board, options
+        self._taken: list[bytes] = []
+        self._boards_of_lists: dict[str, str] = {}
+        self._early_clicks: dict[str, list[tuple[int, telemetry.Clicked]]] = {}
+        self._broadcasts = Counter[tuple[int, bytes]]()
+        self._broadcasts_taken = Counter[bytes]()
+
+    def add(self, lines: Sequence[int], records: list[bytes]) -> None:
+        for line, record in zip(lines, records, strict=True):
+            try:
+                head = read_head(record)
+                if head.append_time is not None and (exported := envelope.unwrap(record)):
+                    self._add_exported(line, *exported)
+                elif self._options.rejected:
+                    raise BadFile("--rejected is for a file that `streamrank export` wrote")
+                elif (head.type is None or head.event is not None) and telemetry.is_telemetry(head):
+                    self._add_telemetry(line, record, head)
+                else:
+                    self._add_event(line, record, head)
+            except UNREADABLE as error:
+                raise BadFile(f"line {line}: not a JSON object: {error}") from None
+            except StreamrankError as error:
+                raise BadFile(f"line {line}: {error}") from None
+        self._flush()
+
+    def finish(self) -> None:
+        for clicks in self._early_clicks.values():
+            if self._options.board is None:
+                self.left_out[telemetry.NO_LIST] += len(clicks)
+                continue
+            # Their list may be in another file.
+            for line, click in clicks:
+                self._take(line, click.record(self._options.board))
+        self._flush()
+
+    def _add_event(self, line: int, record: bytes, head: Head) -> None:
+        if head.type is None:
+            raise BadFile("the event has no `type`")
+        need = _NOTHING if not head.counts_each_time() else _ADD_ID if head.id is UNSET else _REPLACE_NULL_ID
+        self._take(line, with_board(record, head, self._options.board, self._default_board), need)
+
+    def _add_exported(
+        self, line: int, partition: int, offset: int, append_time: int, record: bytes, rejected: str | None
+    ) -> None:
+        self.kinds["an export"] = None
+        if (rejected is not None) != self._options.rejected:
+            accepted = "records that the log accepted"
+            self.left_out[accepted if rejected is None else "records that the log rejected"] += 1
+            return
+        if rejected is not None:
+            try:
+                codec.decode(record)
+            except InvalidEvent:
+                self.left_out["rejected records that are not valid events"] += 1
+                return
+        # In valid JSON, a line end can only stand between tokens.
+        record = record.strip().replace(b"\n", b" ")
+        head = read_head(record)
+        if head.board == EVERY_BOARD:
+            self._broadcasts[partition, record] += 1
+            if self._broadcasts[partition, record] <= self._broadcasts_taken[record]:
+                return
+            self._broadcasts_taken[record] += 1
+        if head.first_appended is UNSET or head.first_appended is None:
+            record = with_field(record, "first_appended", append_time, head.first_appended)
+        self._add_event(line, record, head)
+
+    def _add_telemetry(self, line: int, record: bytes, head: Head) -> None:
+        self.kinds["UBI records" if head.event is None else "Metarank records"] = None
+        match telemetry.convert(record, head, self._options, self._default_board):
+            case telemetry.Shown(list_id, board, impression):
+                self._boards_of_lists.setdefault(list_id, board)
+                self._take(line, impression)
+                for click_line, click in self._early_clicks.pop(list_id, ()):
+                    self._take(click_line, click.record(board))
+            case telemetry.Clicked(list_id) as click if list_id in self._boards_of_lists:
+                self._take(line, click.record(self._boards_of_lists[list_id]))
+            case telemetry.Clicked(list_id) as click:
+                self._early_clicks.setdefault(list_id, []).append((line, click))
+            case str(cause):
+                self.left_out[cause] += 1
+
+    def _take(self, line: int, record: bytes, need: int = _NOTHING) -> None:
+        self._taken.append(record)
+        self.places.append(line)
+        self.needs.append(need)
+
+    def _flush(self) -> None:
+        if self._taken:
+            self.spool.add(b"\n".join(self._taken))
+            self._taken = []

@@ -1,0 +1,60 @@
+"""Reading and changing a few fields of a JSON record, while the others keep their bytes."""
+
+from typing import Any, get_args
+
+import msgspec
+from msgspec import UNSET
+
+from streamrank.events import EVERY_BOARD, Event
+
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Head(msgspec.Struct, gc=False):
+    """Enough of a record to say what it is. Whether it is a valid event is for the codec to say."""
+
+    type: Any = None
+    board: Any = UNSET
+    id: Any = UNSET
+    request: Any = None
+    first_appended: Any = UNSET
+    # An export's.
+    append_time: Any = None
+    # Metarank's.
+    event: Any = None
+    # User Behavior Insights'.
+    query_id: Any = None
+    action_name: Any = None
+
+    def counts_each_time(self) -> bool:
+        """Whether `events.identity` would be None."""
+        if self.id is not UNSET and self.id is not None:
+            return False
+        return self.type != "click" and not (self.request is not None and self.type in _ANSWERS)
+
+
+_ANSWERS = ("comparison", "choice", "ordering")
+_TYPES = tuple(kind.__struct_config__.tag for kind in get_args(Event))
+read_head = msgspec.json.Decoder(Head).decode
+
+
+def with_field(record: bytes, key: str, value: Any, old: Any) -> bytes:
+    """`old` is the field's value in the record's head. The record must end with its closing brace."""
+    if old is UNSET:
+        return b'%b,"%b":%b}' % (record[:-1], key.encode(), msgspec.json.encode(value))
+    return msgspec.json.encode(_raw_fields(record) | {key: value})
+
+
+def with_board(record: bytes, head: Head, board: str | None, default: str) -> bytes:
+    """`board` replaces any but `*`, and `default` stands in for none."""
+    if head.board is UNSET or head.board is None:
+        return with_field(record, "board", default if board is None else board, head.board)
+    if board is None or head.board in (board, EVERY_BOARD):
+        return record
+    return with_field(record, "board", board, head.board)
+
+
+def is_event(head: Head) -> bool:
+    """Metarank's interactions have a `type` too."""
+    return head.type in _TYPES and (head.event is None or head.type == "retraction")

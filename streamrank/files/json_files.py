@@ -1,0 +1,84 @@
+"""JSON and JSON Lines: finds the records, and whether they are events or the rows of a table."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import msgspec
+
+from streamrank.files.event_files import read_events
+from streamrank.files.fields import UNREADABLE, is_event, read_head
+from streamrank.files.layout import is_header
+from streamrank.files.options import ReadOptions
+from streamrank.files.records import CHUNK, BadFile, Source
+from streamrank.files.telemetry import is_telemetry
+from streamrank.files.text import Text
+
+# The lines where records start, and the records, each on one line.
+Batch = tuple[Sequence[int], list[bytes]]
+
+
+def read_json(text: Text, default_board: str, options: ReadOptions, with_ids: bool) -> Source:
+    batches = _lines(text) if _is_json_lines(text.peek()) else _document(text)
+    first = next(batches, ([], []))
+    batches = chain([first], batches) if first[1] else batches
+    if not first[1] or _holds_events(first[1][0], options):
+        return read_events(batches, default_board, options, with_ids)
+    from streamrank.files.comparisons import read_comparisons
+    from streamrank.files.typed import json_table
+
+    return read_comparisons(json_table(batches), default_board, options, with_ids)
+
+
+def _holds_events(record: bytes, options: ReadOptions) -> bool:
+    try:
+        head = read_head(record)
+    except UNREADABLE:
+        # The reader of events reports it.
+        return True
+    if is_event(head) or head.append_time is not None:
+        return True
+    columns = list(msgspec.json.decode(record, type=dict[str, msgspec.Raw]))
+    if is_header(columns, options) and not (head.type is not None and {"board", "outcome"} <= set(columns)):
+        return False
+    return head.type is not None or is_telemetry(head)
+
+
+def _is_json_lines(start: bytes) -> bool:
+    """In a document, an object that ends a line is never followed by another without a comma."""
+    return bool(re.match(rb"\s*\{[^\n]*(\}[ \t]*\n|\n\s*\{)", start))
+
+
+def _lines(text: Text) -> Iterator[Batch]:
+    for first, block in text.blocks():
+        lines = list(map(bytes.strip, block[:-1].split(b"\n")))
+        places: Sequence[int] = range(first, first + len(lines))
+        if not all(lines):
+            places = [place for place, line in zip(places, lines, strict=True) if line]
+            lines = list(filter(None, lines))
+        for start in range(0, len(lines), CHUNK):
+            yield places[start : start + CHUNK], lines[start : start + CHUNK]
+
+
+def _document(text: Text) -> Iterator[Batch]:
+    """An array of objects, or one object."""
+    document = b"".join(block for _, block in text.blocks())
+    try:
+        if re.match(rb"\s*\[", document):
+            items = msgspec.json.decode(document, type=list[msgspec.Raw])
+        else:
+            items = [msgspec.json.decode(document, type=msgspec.Raw)]
+    except UNREADABLE as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        line = document.count(b"\n", 0, int(byte[1]) if byte else len(document) - 1) + 1
+        raise BadFile(f"line {line}: not valid JSON: {error}") from None
+    line, position, end = 1, 0, 0
+    for start in range(0, len(items), CHUNK):
+        places, records = [], []
+        for record in map(bytes, items[start : start + CHUNK]):
+            found = document.index(record, end)
+            line += document.count(b"\n", position, found)
+            position, end = found, found + len(record)
+            places.append(line)
+            records.append(msgspec.json.format(record, indent=-1) if b"\n" in record else record)
+        yield places, records

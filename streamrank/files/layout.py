@@ -1,0 +1,172 @@
+"""Which column of a table is which."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from streamrank.files.options import ReadOptions
+from streamrank.files.records import BadFile, listed, quoted
+
+# How far down a header is looked for.
+HEADER_ROWS = 100
+
+_SIDES = [
+    ("a", "b"),
+    ("left", "right"),
+    ("home", "away"),
+    ("1", "2"),
+    ("first", "second"),
+    ("white", "black"),
+]
+_THINGS = ["", "model", "team", "player", "entity", "item", "name", "option", "candidate", "system"]
+_SCORES = ["score", "goals", "points", "pts"]
+
+
+def _pairs(nouns: Sequence[str]) -> list[tuple[str, str]]:
+    forms = ("{noun}{side}", "{side}{noun}", "{noun}{side}id", "{side}team{noun}", "team{side}{noun}")
+    return [
+        (form.format(noun=noun, side=first), form.format(noun=noun, side=second))
+        for form in forms
+        for noun in nouns
+        for first, second in _SIDES
+    ]
+
+
+# In order of preference, as `plain` spells them.
+_ENTITY_PAIRS, _SCORE_PAIRS = _pairs(_THINGS), _pairs(_SCORES)
+_WINNER_LOSER = [(f"winner{end}", f"loser{end}") for end in ("", "name", "id")]
+_USUAL = {
+    "winner": ["winner", "outcome", "label", "result", "preference", "choice", "selectedentityid"],
+    "judge": ["judge", "worker", "annotator", "rater", "voter", "judgeid", "workerid", "performer"],
+    "time": ["tstamp", "timestamp", "datetime", "date", "createdat", "time"],
+    "board_column": ["board"],
+    "weight": [],
+    "id": [],
+}
+_ROLES = ("a", "b", "score_a", "score_b", *_USUAL)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Column names. With neither a winner nor scores, `a` holds the winner and `b` the loser."""
+
+    a: str
+    b: str
+    winner: str | None = None
+    score_a: str | None = None
+    score_b: str | None = None
+    judge: str | None = None
+    time: str | None = None
+    board_column: str | None = None
+    weight: str | None = None
+    id: str | None = None
+
+    def used(self) -> dict[str, str]:
+        """Column names by role."""
+        return {role: column for role, column in vars(self).items() if column is not None}
+
+
+def plain(name: str) -> str:
+    """`Home Team`, `home_team` and `homeTeam` are one name."""
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def flag(role: str) -> str:
+    return f"--{role.replace('_', '-')}"
+
+
+def find_layout(columns: Sequence[str], options: ReadOptions) -> Layout:
+    given = {role: name for role in _ROLES if (name := getattr(options, role)) is not None}
+    roles = {role: _named(columns, role, name) for role, name in given.items() if name}
+    # Kept apart, so that `--a winner --b loser` is not read as a winner column too.
+    free = [column for column in columns if column not in roles.values()]
+
+    def take(role: str, key: str) -> None:
+        matches = [column for column in free if plain(column) == key]
+        if role not in given and role not in roles and matches:
+            if len(matches) > 1:
+                raise BadFile(f"columns {listed(matches)} could each be {flag(role)}: name one with it")
+            roles[role] = matches[0]
+            free.remove(matches[0])
+
+    def take_pair(first: str, second: str, pairs: Iterable[tuple[str, str]]) -> None:
+        keys = set(map(plain, free))
+        for one, other in pairs:
+            for_first = plain(roles[first]) == one if first in roles else one in keys
+            if for_first and (plain(roles[second]) == other if second in roles else other in keys):
+                take(first, one)
+                take(second, other)
+            elif (plain(roles.get(first, "")), plain(roles.get(second, ""))) == (other, one):
+                return
+
+    take_pair("a", "b", _ENTITY_PAIRS)
+    if "a" not in roles and "b" not in roles:
+        take_pair("a", "b", _WINNER_LOSER)
+    if "a" not in roles or "b" not in roles:
+        raise BadFile(
+            f"cannot tell which columns were compared: name them with --a and --b, out of {listed(columns)}"
+        )
+    winner_first = bool(re.match("win|won|chosen|preferred|better", plain(roles["a"])))
+    if not winner_first and not roles.keys() & {"score_a", "score_b"}:
+        for key in _USUAL["winner"][:2]:
+            take("winner", key)
+    if not winner_first and "winner" not in roles:
+        take_pair("score_a", "score_b", _matching_scores(roles["a"], roles["b"]))
+    for role, keys in _USUAL.items():
+        if role != "winner" or not (winner_first or "score_a" in roles or "score_b" in roles):
+            for key in keys:
+                take(role, key)
+    _check_outcome(roles, winner_first, columns)
+    return Layout(**roles)
+
+
+def is_header(cells: Sequence[str], options: ReadOptions) -> bool:
+    try:
+        find_layout(column_names(cells), options)
+    except BadFile:
+        return False
+    return True
+
+
+def column_names(cells: Sequence[str]) -> list[str]:
+    """A header's cells, with a name for each that is empty and another spelling for each repeat."""
+    names, seen = [], Counter[str]()
+    for number, cell in enumerate(cells, 1):
+        name = cell.strip() or f"column {number}"
+        # The mark leaves the repeat the same to `plain`, so that it is never chosen by chance.
+        names.append(name + "_" * seen[name])
+        seen[name] += 1
+    return names
+
+
+def _named(columns: Sequence[str], role: str, name: str) -> str:
+    matches = [name] if name in columns else [column for column in columns if plain(column) == plain(name)]
+    if len(matches) != 1:
+        raise BadFile(f"{flag(role)} {quoted(name)} is not one of the columns: {listed(columns)}")
+    return matches[0]
+
+
+def _matching_scores(a: str, b: str) -> list[tuple[str, str]]:
+    """The score columns on the same sides as the entities, whichever way round those were named."""
+    for first, second in _SIDES:
+        for one, other in ((first, second), (second, first)):
+            if any(plain(a).replace(one, other, n) == plain(b) for n in (1, -1)) or (
+                plain(a).endswith(one) and plain(a).removesuffix(one) + other == plain(b)
+            ):
+                return [
+                    (x, y) if one == first else (y, x) for x, y in _SCORE_PAIRS if first in x and second in y
+                ]
+    return []
+
+
+def _check_outcome(roles: dict[str, str], winner_first: bool, columns: Sequence[str]) -> None:
+    scores = roles.keys() & {"score_a", "score_b"}
+    if len(scores) == 1:
+        raise BadFile("give both --score-a and --score-b")
+    if scores and "winner" in roles:
+        raise BadFile("give either --winner, or --score-a and --score-b")
+    if not (scores or winner_first or "winner" in roles):
+        raise BadFile(
+            f"cannot tell who won: name --winner, or --score-a and --score-b, out of {listed(columns)}"
+        )
