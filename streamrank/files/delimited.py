@@ -3,15 +3,21 @@
 import csv
 import io
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from streamrank import limits
-from streamrank.files.layout import HEADER_ROWS, column_names, find_layout, is_header
+from streamrank.files.layout import HEADER_ROWS, column_names, find_header
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile
 from streamrank.files.table import Table
 from streamrank.files.text import Text
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _SEPARATORS = ",;\t|"
 _WIDEST_FOR_POLARS = 250
@@ -37,24 +43,15 @@ def _header(text: Text, options: ReadOptions) -> tuple[str, list[str]]:
     """The first row that names the columns we need. Leaves `text` just after it."""
     if b"\0" in text.peek()[:1000]:
         raise BadFile("this is not CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a compere database")
-    widest: list[str] = []
-    lines = text.peek().split(b"\n", HEADER_ROWS)[:HEADER_ROWS]
-    for skipped in range(len(lines)):
-        for separator in _SEPARATORS:
-            reader = _reader((f"{line.decode()}\n" for line in lines[skipped:]), separator, strict=False)
-            try:
-                cells = next(reader)
-            except csv.Error:
-                continue
-            if is_header(cells, options):
-                text.unread(text.block().split(b"\n", skipped + reader.line_num)[-1])
-                return separator, column_names(cells)
-            if sum(map(bool, cells)) > sum(map(bool, widest)):
-                widest = cells
-    if not text.peek().strip():
-        raise BadFile("the file is empty")
-    find_layout(column_names(widest), options)
-    raise AssertionError
+    lines = [f"{line.decode()}\n" for line in text.peek().split(b"\n", HEADER_ROWS)[:HEADER_ROWS]]
+    readings = []
+    for skipped, separator in product(range(len(lines)), _SEPARATORS):
+        reader = _reader(iter(lines[skipped:]), separator, strict=False)
+        with suppress(csv.Error):
+            readings.append((next(reader), separator, skipped + reader.line_num))
+    cells, separator, end = readings[find_header([cells for cells, _, _ in readings], options)]
+    text.unread(text.block().split(b"\n", end)[-1])
+    return separator, column_names(cells)
 
 
 def _is_regular(block: bytes, separator: str, width: int) -> bool:
@@ -97,5 +94,5 @@ def _full_rows(text: Text, block: bytes, separator: str, width: int) -> Iterator
     text.unread(source.read())
 
 
-def _reader(lines: Iterator[str], separator: str, *, strict: bool) -> "_csv.Reader":
+def _reader(lines: Iterator[str], separator: str, *, strict: bool) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

@@ -129,6 +129,19 @@ def is_header(cells: Sequence[str], options: ReadOptions) -> bool:
     return True
 
 
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int:
+    """The index of the first row that names the columns we need."""
+    for index, row in enumerate(rows):
+        if is_header(row, options):
+            return index
+    if not any(map(any, rows)):
+        raise BadFile("it is empty")
+    # The fullest row is the likeliest header, so it is the one to complain of.
+    fullest = max(rows, key=lambda row: sum(map(bool, row)))
+    find_layout(column_names(fullest), options)
+    return rows.index(fullest)
+
+
 def column_names(cells: Sequence[str]) -> list[str]:
     """A header's cells, with a name for each that is empty and another spelling for each repeat."""
     names, seen = [], Counter[str]()

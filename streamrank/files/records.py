@@ -5,10 +5,12 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import islice
 from typing import TypeVar
 
 from streamrank.errors import StreamrankError
+from streamrank.events import milliseconds
 
 CHUNK = 20_000
 _KEPT_IN_MEMORY = 128 * 2**20
@@ -54,6 +56,12 @@ def batched(items: Iterable[_T], size: int = CHUNK) -> Iterator[list[_T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def utc_milliseconds(iso_time: str) -> int:
+    """A time without a zone is in UTC."""
+    moment = datetime.fromisoformat(iso_time)
+    return milliseconds(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
 def counted(count: int, noun: str) -> str:

@@ -51,7 +51,7 @@ def read_source(source: str, options: ReadOptions, *, with_ids: bool) -> Source:
 
 
 def _opened(source: str, stack: ExitStack) -> io.BufferedReader:
-    raw: Any = sys.stdin.buffer if source == "-" else stack.enter_context(Path(source).open("rb"))
+    raw: Any = sys.stdin.buffer if source == "-" else stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
     # A buffer over a buffer fills itself, so a pipe's first bytes can be seen however they arrive.
     stream = io.BufferedReader(raw)
     if stream.peek().startswith(_GZIP):
@@ -60,17 +60,21 @@ def _opened(source: str, stack: ExitStack) -> io.BufferedReader:
     return stream
 
 
+def _is_plain_file(source: str, stream: io.BufferedReader) -> bool:
+    return source != "-" and Path(source).is_file() and not isinstance(stream.raw, gzip.GzipFile)
+
+
 def _read(stream: io.BufferedReader, source: str, options: ReadOptions, with_ids: bool) -> Source:
     start = stream.peek()
     if start.startswith(_SQLITE):
         from streamrank.files.compere import read_sqlite
 
-        return read_sqlite(Path(source), options)
+        return read_sqlite(Path(source) if _is_plain_file(source, stream) else stream, options)
     board = "stdin" if source == "-" else Path(re.sub(r"(?i)\.gz$", "", source)).stem
     if start.startswith(_PARQUET) and b"\0" in start:
         from streamrank.files.typed import parquet_table
 
-        table = parquet_table(stream)
+        table = parquet_table(io.BytesIO(stream.read()))
     elif start.startswith(_WORKBOOKS):
         from streamrank.files.workbook import workbook_table
 

@@ -1,7 +1,6 @@
 """Metarank's and User Behavior Insights' records as impressions and clicks, with the query as the board."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -10,7 +9,7 @@ from streamrank.errors import InvalidEvent
 from streamrank.events import EVERY_BOARD, milliseconds
 from streamrank.files.fields import UNREADABLE, Head
 from streamrank.files.options import ReadOptions
-from streamrank.files.records import quoted
+from streamrank.files.records import quoted, utc_milliseconds
 
 NO_LIST = "clicks whose list is missing"
 _METARANK = ("ranking", "interaction", "item", "user")
@@ -159,8 +158,7 @@ def _time(time: str | float | None) -> int | None:
     try:
         if not isinstance(time, str) or time.isdigit():
             return milliseconds(float(time))
-        moment = datetime.fromisoformat(time)
-        return milliseconds(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+        return utc_milliseconds(time)
     except (ValueError, OverflowError):
         raise InvalidEvent(
             f"timestamp {quoted(str(time))} is neither ISO 8601 nor epoch milliseconds"
