@@ -149,6 +149,14 @@ def identity(event: Event) -> str | None:
     return None
 
 
+def identities(events: Sequence[Event]) -> list[str | None]:
+    # The commonest event without an identity is spared the call.
+    return [
+        None if event.id is None and type(event) is Comparison and event.request is None else identity(event)
+        for event in events
+    ]
+
+
 def milliseconds(time: float | datetime) -> int:
     return round(time.timestamp() * 1000 if isinstance(time, datetime) else time)
 

@@ -1,0 +1,53 @@
+"""One ranking: events in, requests and rankings out."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from streamrank import codec, settings
+from streamrank.errors import InvalidEvent
+from streamrank.events import milliseconds
+from streamrank.fold import Fold
+from streamrank.outputs import Ranking, Request
+from streamrank.state import Lens
+
+
+class Board:
+    """A board on its own, without a log. Any setting can be given as a keyword.
+
+    >>> board = Board("snacks", model="elo")
+    >>> board.apply([{"type": "comparison", "board": "snacks", "a": "fig", "b": "nut", "outcome": "b"}])
+    >>> [(entry.entity, entry.rating) for entry in board.ranking().entries]
+    [('nut', 1516.0), ('fig', 1484.0)]
+    """
+
+    def __init__(self, name: str, **initial_settings: Any) -> None:
+        self.name = codec.parse({"type": "entity", "board": name, "entity": "-"}).board
+        self._fold = Fold(Lens(defaults=settings.checked(initial_settings)), misplaced=self._misplaced)
+        self.state = self._fold.board(self.name)
+
+    def apply(self, events: Iterable[codec.EventLike], *, append_time: datetime | int | None = None) -> None:
+        """Folds in dicts or typed events, as a log would.
+
+        A bad event does not stop the others: they are all counted, and then InvalidEvent names it.
+        Without `append_time`, the board's "now" is the latest `time` among its events.
+        """
+        if isinstance(events, Mapping):
+            raise TypeError("apply takes a list of events")
+        records = [codec.serialise(event) for event in events]
+        times = None if append_time is None else [milliseconds(append_time)] * len(records)
+        start = self._fold.position
+        if rejects := self._fold.apply(records, times=times).rejects:
+            more = f" ({len(rejects) - 1} more were rejected)" if len(rejects) > 1 else ""
+            raise InvalidEvent(f"event {rejects[0].offset - start}: {rejects[0].reason}{more}")
+
+    def propose(self, limit: int = 1) -> list[Request]:
+        """Up to `limit` requests beside those still open. Answer each with `request` set to its id."""
+        return self.state.propose(limit)
+
+    def ranking(self) -> Ranking:
+        """With every entry."""
+        return self.state.standings().ranking()
+
+    def _misplaced(self, board: str) -> str | None:
+        return None if board == self.name else f"the event is for board {board!r}, not {self.name!r}"

@@ -1,0 +1,94 @@
+"""Bradley-Terry with a fitted Gaussian prior; for picks out of lists, Luce with position effects."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamrank.models.design import Design
+from streamrank.models.judges import Judges, assess
+from streamrank.models.pairs import Pairs
+from streamrank.models.problem import Problem, Solution
+from streamrank.models.solver import solve
+from streamrank.settings import Settings
+from streamrank.votes.arrays import Floats, Ints
+from streamrank.votes.tally import Tally
+
+# Fixed, so that the answer is unique.
+_ROUNDS_WITH_PICKS = 2
+_ROUNDS_WITH_JUDGES = 4
+
+
+@dataclass(slots=True)
+class Fit:
+    """In logits. The arrays of the first group have one item an entity, as in `Solution`."""
+
+    strength: Floats
+    variance: Floats
+    width2: Floats
+    component: Ints
+    component_size: Ints
+    comparisons: Ints
+
+    # Relative to the first position.
+    position_effects: Floats | None = None
+    # Averaged over the votes, and for each judge in the order of `judges`.
+    side_bias: float | None = None
+    judge_side_biases: Floats | None = None
+    judges: Judges | None = None
+
+
+# Yields each problem that it needs solved, so that many boards can share a call of the solver.
+Fitting = Generator[Problem, Solution, Fit]
+
+
+def fit_all(fittings: Sequence[Fitting]) -> list[Fit]:
+    fits: dict[int, Fit] = {}
+    waiting = {index: next(fitting) for index, fitting in enumerate(fittings)}
+    while waiting:
+        for index, solution in zip(list(waiting), solve(list(waiting.values())), strict=True):
+            try:
+                waiting[index] = fittings[index].send(solution)
+            except StopIteration as finished:
+                fits[index] = finished.value
+                del waiting[index]
+    return [fits[index] for index in range(len(fittings))]
+
+
+def from_counts(tally: Tally) -> Fitting:
+    """For a board of plain comparisons, where the pair counts say everything."""
+    counts, appearances = tally.counts()
+    solution = yield Problem(len(appearances), counts[:2], counts.low_wins, counts.total)
+    return Fit(*solution, appearances)
+
+
+def from_pairs(pairs: Pairs, settings: Settings) -> Fitting:
+    design, entities = Design(pairs, settings), pairs.entities
+    rounds = _ROUNDS_WITH_JUDGES if settings.weigh_judges else _ROUNDS_WITH_PICKS if pairs.picks else 1
+    strengths, effects = np.zeros(entities), design.expected
+    trust, judges = np.ones(len(design.judges)), None
+    for round_number in range(1, rounds + 1):
+        weight = pairs.weights(strengths, effects[: max(design.positions, 1)])
+        solution = yield design.problem(weight * trust[design.judge] if judges else weight)
+        strengths, effects = solution.x[:entities], design.effects(solution.x)
+        if settings.weigh_judges and round_number < rounds:
+            judges = assess(design, solution, weight, trust)
+            trust = judges.weight
+    _, variance, width2, component, size = solution
+    fit = Fit(
+        strengths,
+        variance[:entities],
+        width2[:entities],
+        component[:entities],
+        size[:entities],
+        pairs.appearances,
+    )
+    fit.judges = judges
+    if design.positions:
+        fit.position_effects = effects[: design.positions] - effects[0]
+    if design.sided is not None:
+        fit.judge_side_biases = design.side_biases(solution.x)
+        judge = design.judge[design.sided]
+        counted = weight[design.sided] * trust[judge]
+        fit.side_bias = float(counted @ fit.judge_side_biases[judge] / (counted.sum() or 1))
+    return fit

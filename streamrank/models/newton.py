@@ -1,0 +1,87 @@
+"""The Bradley-Terry iteration, over any number of independent groups of one size.
+
+Each step is a Newton step on strengths whose gaps are flattened by their own doubt, then an update of
+the prior's width from the evidence. The start is fixed, so the result depends on the votes alone.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from streamrank.models.problem import SIGNS, START_WIDTH2, attenuation, logistic
+from streamrank.votes.arrays import Floats, Ints, Mask, sums
+
+_MAX_STEPS = 25
+_LONGEST_STEP = 2.0
+_WIDTH2_RANGE = (0.25**2, 6.0**2)
+# A group stops once no strength moves by more than this share of its standard deviation.
+_SETTLED = 0.003
+# Pairs are taken in pieces that fit the processor's cache.
+_PIECE = 1 << 16
+
+
+class Stack(NamedTuple):
+    """Slots index the flattened (groups, size) array of parameters."""
+
+    slots: tuple[Ints, ...]
+    wins: Floats
+    total: Floats
+    offset: Floats | None
+    # (groups, size): the prior precision of an effect, and 0 for an entity.
+    effects: Floats
+    component: Ints
+    component_size: Ints
+
+
+class Curvature(Protocol):
+    """The Hessian of a stack, and as much of its inverse as its size allows."""
+
+    def solve(self, pairs: Floats, diagonal: Floats, gradient: Floats, moving: Mask) -> tuple[Floats, Floats]:
+        """The Newton step and the variances, given each pair's curvature and the Hessian's diagonal."""
+
+    def gap_variance(self, piece: slice) -> Floats:
+        """Of the gap between each pair's entities, as of the last `solve`."""
+
+    def centred_variance(self) -> Floats:
+        """Of each parameter less its component's mean, as of the last `solve`."""
+
+
+def iterate(stack: Stack, curvature: Curvature) -> tuple[Floats, Floats, Floats]:
+    """The parameters, their variances and their prior variances, each shaped (groups, size)."""
+    is_entity = stack.effects == 0
+    x = np.zeros(is_entity.shape)
+    width2 = np.full((len(x), 1), START_WIDTH2)
+    moving = np.ones(len(x), bool)
+    residual, pairs = np.empty(len(stack.wins)), np.empty(len(stack.wins))
+    for step_number in range(_MAX_STEPS):
+        for start in range(0, len(pairs), _PIECE):
+            piece = slice(start, start + _PIECE)
+            flattening = attenuation(curvature.gap_variance(piece)) if step_number else 1.0
+            chance = logistic(flattening * _logits(stack, x.ravel(), piece))
+            expected = stack.total[piece] * chance
+            residual[piece] = stack.wins[piece] - expected
+            pairs[piece] = expected * (1 - chance) * flattening
+        prior = is_entity / width2 + stack.effects
+        gradient, diagonal = -prior * x, prior.copy()
+        for sign, slot in zip(SIGNS, stack.slots, strict=False):
+            gradient += sign * sums(slot, residual, x.size).reshape(x.shape)
+            diagonal += sums(slot, pairs, x.size).reshape(x.shape)
+        # The slight excess keeps the Hessian invertible under huge weights.
+        step, variance = curvature.solve(pairs, diagonal * (1 + 1e-13), gradient, moving)
+        step *= moving[:, None] * _LONGEST_STEP / abs(step).max(1, keepdims=True, initial=_LONGEST_STEP)
+        x += step
+        determined = (is_entity * (1 - variance / width2)).sum(1, keepdims=True)
+        fitted = ((is_entity * x * x).sum(1, keepdims=True) + START_WIDTH2) / (determined + 1)
+        width2 = np.where(moving[:, None], fitted.clip(*_WIDTH2_RANGE), width2)
+        if step_number:
+            moving &= (step * step * diagonal).max(1) > _SETTLED**2
+        if not moving.any():
+            break
+    return x, curvature.centred_variance(), 1 / (is_entity / width2 + stack.effects)
+
+
+def _logits(stack: Stack, x: Floats, piece: slice) -> Floats:
+    logits = x.take(stack.slots[0][piece]) - x.take(stack.slots[1][piece])
+    if stack.offset is not None:
+        logits += stack.offset[piece] + x.take(stack.slots[2][piece]) - x.take(stack.slots[3][piece])
+    return logits

@@ -1,0 +1,51 @@
+"""Array types and the few index manipulations that the core repeats."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+
+def spans(starts: Ints, sizes: Ints) -> Ints:
+    """The indexes start, start + 1, ... of each span, one span after another."""
+    shifts = (starts - (sizes.cumsum() - sizes)).repeat(sizes)
+    return shifts + np.arange(len(shifts))
+
+
+def grouped(keys: Ints, key_count: int) -> tuple[Ints, Ints]:
+    """The distinct keys in order, and each key's place among them. Keys lie below `key_count`."""
+    if key_count <= 4 * len(keys):
+        present = np.zeros(key_count, bool)
+        present[keys] = True
+        return np.flatnonzero(present), (present.cumsum() - 1)[keys]
+    bits = len(keys).bit_length()
+    if key_count.bit_length() + bits > 63:
+        return np.unique(keys, return_inverse=True)
+    # Sorting keys with their indexes packed in is several times faster than an argsort.
+    packed = keys.astype(np.int64) << bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    ordered = packed >> bits
+    is_first = np.ones(len(keys), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    packed &= (1 << bits) - 1
+    places = np.empty(len(keys), np.int64)
+    places[packed] = is_first.cumsum() - 1
+    return ordered[is_first], places
+
+
+def by_first_appearance(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct values in order of appearance, and each value's place among them."""
+    distinct, places = grouped(values, int(values.max(initial=0)) + 1)
+    first = np.full(len(distinct), len(values))
+    np.minimum.at(first, places, np.arange(len(values)))
+    order = first.argsort()
+    return distinct[order], order.argsort()[places]
+
+
+def sums(groups: Ints, values: Floats, count: int) -> Floats:
+    return np.bincount(groups, values, count).astype(float, copy=False)

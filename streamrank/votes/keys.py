@@ -1,0 +1,145 @@
+"""The id index: finds an event's row from a 96-bit hash of its identity, in about 20 bytes an event."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
+
+from streamrank.votes.arrays import Ints
+
+KEY_BYTES = 12
+NO_KEY = bytes(KEY_BYTES)
+_KEY = np.dtype([("head", "<u8"), ("tail", "<u4")])
+_VECTORISE_FROM = 100
+_MAX_LOAD = 0.65
+# Differs by process, as Python's own hashes do, so that ids cannot be picked to crowd the table.
+# It decides where a key lies, never whether it is found.
+_SCATTER = hash(__name__) % 2**64 | 1
+
+
+def key_of(identity: str) -> bytes:
+    return xxh3_128_digest(identity.encode())[:KEY_BYTES]
+
+
+class KeyIndex:
+    """Each row's key, and an open-addressed table that holds row + 1, or 0 in a free slot."""
+
+    def __init__(self) -> None:
+        self._keys = bytearray()
+        self._count = 0
+        self._slots = np.zeros(0, np.uint32)
+        self._reserve(0)
+
+    def add(self, identities: Sequence[str | None], first_row: int) -> dict[int, int]:
+        """For each identity already known, its index and row. The others take the rows from `first_row`."""
+        if not any(identities):
+            return {}
+        self._reserve(len(identities))
+        if len(identities) >= _VECTORISE_FROM:
+            return self._add_many(identities, first_row)
+        known: dict[int, int] = {}
+        for index, identity in enumerate(identities):
+            if identity:
+                slot = self._slot_of(key := key_of(identity))
+                if occupant := self._view[slot]:
+                    known[index] = occupant - 1
+                else:
+                    row = first_row + index - len(known)
+                    self._store(row, key)
+                    self._view[slot] = row + 1
+                    self._count += 1
+        return known
+
+    def find(self, key: bytes) -> int | None:
+        self._reserve(0)
+        occupant: int = self._view[self._slot_of(key)]
+        return occupant - 1 if occupant else None
+
+    def find_all(self, keys: NDArray[np.void]) -> Ints:
+        """The row of each key, or -1."""
+        self._reserve(0)
+        return self._slots[self._probe(np.ascontiguousarray(keys).view(_KEY))].astype(np.int64) - 1
+
+    def dump(self, start: int) -> bytes:
+        return bytes(self._keys[start * KEY_BYTES :])
+
+    def load(self, start: int, data: bytes | memoryview) -> None:
+        """Takes dumped keys. The table is rebuilt once, at its next use."""
+        if data:
+            self._store(start, data)
+            self._count += len(data) // KEY_BYTES
+            self._slots = self._slots[:0]
+
+    def _store(self, row: int, keys: bytes | memoryview) -> None:
+        self._keys += bytes(row * KEY_BYTES - len(self._keys))
+        self._keys += keys
+
+    def _slot_of(self, key: bytes) -> int:
+        slot = (int.from_bytes(key[:8], "little") * _SCATTER % 2**64) >> self._shift
+        view, keys = self._view, self._keys
+        while (occupant := view[slot]) and not keys.startswith(key, (occupant - 1) * KEY_BYTES):
+            slot = (slot + 1) % len(view)
+        return slot
+
+    def _homes(self, heads: NDArray[np.uint64]) -> Ints:
+        return ((heads * np.uint64(_SCATTER)) >> np.uint64(self._shift)).view(np.int64)
+
+    def _probe(self, keys: NDArray[np.void], claims: Ints | None = None) -> Ints:
+        """Where each key lies or would lie. With `claims`, a key that is missing takes its slot."""
+        stored = np.frombuffer(self._keys or NO_KEY, _KEY)
+        found = self._homes(keys["head"])
+        waiting, slots, heads = np.arange(len(keys)), found.copy(), keys["head"].copy()
+        while len(waiting):
+            occupants = self._slots[slots]
+            if claims is not None:
+                # The last assignment to a slot stands, so going backwards lets the earliest key win.
+                free = np.flatnonzero(occupants == 0)[::-1]
+                self._slots[slots[free]] = claims[waiting[free]]
+                occupants[free] = self._slots[slots[free]]
+            held = stored.take(occupants.astype(np.int64) - 1)
+            differs = (held["head"] != heads) | (held["tail"] != keys["tail"][waiting])
+            moving = np.flatnonzero(differs & (occupants != 0))
+            waiting, heads = waiting[moving], heads[moving]
+            found[waiting] = slots = (slots[moving] + 1) & (len(self._slots) - 1)
+        return found
+
+    def _add_many(self, identities: Sequence[str | None], first_row: int) -> dict[int, int]:
+        digests = b"".join([xxh3_128_digest(identity.encode()) for identity in identities if identity])
+        keyed = np.frombuffer(digests, np.uint32).reshape(-1, 4)[:, :3].copy().view(_KEY).ravel()
+        has_key = np.arange(len(keyed))
+        if len(keyed) < len(identities):
+            has_key = np.flatnonzero(list(map(bool, identities)))
+        keys = np.zeros(len(identities), f"V{KEY_BYTES}")
+        keys[has_key] = keyed.view(keys.dtype)
+        # Every key is given a row at first, so that repeats within the batch meet in the table.
+        self._store(first_row, keys.tobytes())
+        slots = self._probe(keyed, claims=has_key + first_row + 1)
+        is_new = self._slots[slots] == has_key + first_row + 1
+        self._count += int(is_new.sum())
+        if is_new.all():
+            return {}
+        repeats = has_key[~is_new]
+        self._slots[slots[is_new]] = first_row + 1 + has_key[is_new] - (~is_new).cumsum()[is_new]
+        self._keys[first_row * KEY_BYTES :] = np.delete(keys, repeats).tobytes()
+        return dict(zip(repeats.tolist(), (self._slots[slots[~is_new]] - 1).tolist(), strict=True))
+
+    def _reserve(self, more: int) -> None:
+        if self._count + more < _MAX_LOAD * len(self._slots):
+            return
+        bits = max(4, int((self._count + more) / _MAX_LOAD + 1).bit_length())
+        self._shift = 64 - bits
+        self._slots = np.zeros(1 << bits, np.uint32)
+        self._view = self._slots.data
+        stored = np.frombuffer(self._keys, _KEY)
+        rows = np.flatnonzero(stored["head"] | stored["tail"])
+        # In order of home slot, each key lies at its home or just after the key before it.
+        packed = self._homes(stored["head"][rows]) << 32 | (rows + 1)
+        packed.sort()
+        steps = np.arange(len(rows))
+        slots = np.maximum.accumulate((packed >> 32) - steps) + steps
+        fitting = int(slots.searchsorted(len(self._slots)))
+        occupants = packed.astype(np.uint32)
+        self._slots[slots[:fitting]] = occupants[:fitting]
+        self._probe(stored[occupants[fitting:] - 1], claims=occupants[fitting:])
+        self._count = len(rows)

@@ -1,0 +1,54 @@
+"""Pair counts: how often each pair met, and who won."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamrank.votes.arrays import Floats, Ints, grouped, sums
+from streamrank.votes.view import Votes
+
+# Below this many events, counting again is cheaper than keeping the counts.
+_KEEP_FROM = 20_000
+
+
+class PairCounts(NamedTuple):
+    """Each pair once, with low < high, in order. A tie is half a win, and weights multiply."""
+
+    low: Ints
+    high: Ints
+    low_wins: Floats
+    total: Floats
+
+
+def count_pairs(first: Ints, second: Ints, first_wins: Floats, total: Floats, entities: int) -> PairCounts:
+    low = np.minimum(first, second)
+    pairs, places = grouped(low * entities + np.maximum(first, second), entities**2)
+    low_wins = sums(places, np.where(first == low, first_wins, total - first_wins), len(pairs))
+    return PairCounts(*np.divmod(pairs, entities), low_wins, sums(places, total, len(pairs)))
+
+
+class Tally:
+    """The counts of a board's comparisons, kept between calls only where that saves time and memory."""
+
+    __slots__ = ("_kept", "_votes")
+
+    def __init__(self, votes: Votes) -> None:
+        self._votes = votes
+        self._kept: tuple[int, PairCounts, Ints] | None = None
+
+    def counts(self) -> tuple[PairCounts, Ints]:
+        """The pair counts, and how many comparisons each entity was in."""
+        entities = len(self._votes.names)
+        _, a, b, score, weight = self._votes.comparisons(self._kept[0] if self._kept else 0)
+        appearances = np.bincount(a, minlength=entities) + np.bincount(b, minlength=entities)
+        columns = (a, b, score * weight, weight)
+        if self._kept:
+            _, kept, kept_appearances = self._kept
+            appearances[: len(kept_appearances)] += kept_appearances
+            a, b, wins, total = map(np.concatenate, zip(kept, columns, strict=True))
+            columns = (a, b, wins, total)
+        counts = count_pairs(*columns, entities)
+        events = len(self._votes)
+        worth_keeping = events >= _KEEP_FROM and 4 * len(counts.low) <= events
+        self._kept = (events, counts, appearances) if worth_keeping else None
+        return counts, appearances
