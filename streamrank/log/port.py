@@ -1,6 +1,6 @@
 """What the rest of streamrank needs from a log. Kafka and SQLite both provide it."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -26,6 +26,12 @@ class Topic(StrEnum):
 
 # Compacted: the last record of a key stands, and one without a value deletes the key.
 TABLES = frozenset({Topic.RATINGS, Topic.RANKINGS, Topic.OPEN, Topic.CHECKPOINTS})
+
+# A replaced record stays at least this long, so a quicker read to an offset sees the table as it then was.
+COMPACTION_LAG_MS = 10_000
+
+_DAY_MS = 86_400_000
+RETENTION_MS = {Topic.REQUESTS: _DAY_MS, Topic.REJECTS: 7 * _DAY_MS}
 
 
 class LogError(StreamrankError):
@@ -65,6 +71,11 @@ class Log(Protocol):
 
     async def append(self, topic: Topic, partition: int, records: Sequence[Record]) -> int:
         """Writes in order, and returns the last record's offset once all are durable."""
+
+    async def append_all(
+        self, topic: Topic, records: Mapping[int, Sequence[Record]]
+    ) -> dict[int, Sequence[int]]:
+        """`append` to several partitions, giving each record's offset: other writers' may lie between."""
 
     def read(
         self, topic: Topic, partition: int, start: int = 0, end: int | None = None

@@ -1,0 +1,38 @@
+"""Opens a log by its URL: a file path, or kafka://host:port[,host:port][/prefix]."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from streamrank.log.port import Log, LogError
+
+MAX_PARTITIONS = 1_000
+
+
+def is_kafka(url: str) -> bool:
+    return url.lower().startswith("kafka://")
+
+
+async def open_log(url: str, *, create: bool = False, partitions: int | None = None) -> Log:
+    """With `create`, makes what is missing and checks what exists. `partitions` must match the log."""
+    if partitions is not None and not 1 <= partitions <= MAX_PARTITIONS:
+        raise LogError(f"a log has from 1 to {MAX_PARTITIONS:,} partitions, not {partitions:,}")
+    if is_kafka(url):
+        from streamrank.log.kafka import Address, KafkaLog
+
+        return await KafkaLog.open(Address.parse(url), create=create, partitions=partitions)
+    if not url or "://" in url or url.lower().startswith("kafka:"):
+        # The URL is not repeated, because it may hold a password.
+        raise LogError("a log is a file path or kafka://host:port[,host:port][/prefix]")
+    from streamrank.log.sqlite import SqliteLog
+
+    return await SqliteLog.open(Path(url), create=create, partitions=partitions)
+
+
+@asynccontextmanager
+async def opened(url: str, *, create: bool = False, partitions: int | None = None) -> AsyncIterator[Log]:
+    log = await open_log(url, create=create, partitions=partitions)
+    try:
+        yield log
+    finally:
+        await log.close()

@@ -1,0 +1,63 @@
+"""The log on Kafka."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from functools import partial
+from typing import Self
+
+from streamrank.log.base import BaseLog
+from streamrank.log.kafka import layout, reading
+from streamrank.log.kafka.address import Address
+from streamrank.log.kafka.cluster import Cluster
+from streamrank.log.kafka.columns import fetch_in_batches
+from streamrank.log.kafka.producer import PartitionProducer
+from streamrank.log.port import Batch, Record, Topic
+
+__all__ = ["Address", "KafkaLog", "fetch_in_batches"]
+
+
+class KafkaLog(BaseLog):
+    def __init__(self, cluster: Cluster, partitions: int, request_partitions: int) -> None:
+        super().__init__(partitions, request_partitions)
+        self.address = cluster.address
+        self._cluster = cluster
+        self._producers: dict[tuple[Topic, int], PartitionProducer] = {}
+
+    @classmethod
+    async def open(cls, address: Address, *, create: bool, partitions: int | None) -> Self:
+        cluster = Cluster(address)
+        try:
+            return cls(cluster, *await layout.ensure(cluster, create=create, partitions=partitions))
+        except BaseException:
+            cluster.close()
+            raise
+
+    async def partitions_of(self, topic: Topic) -> range:
+        count = partial(self._cluster.count_partitions, self.address.topic(topic))
+        return range(await self._cluster.retrying(count))
+
+    async def bounds(self, topic: Topic, partition: int) -> tuple[int, int]:
+        return await reading.bounds(self._cluster, self.address.topic(topic), partition)
+
+    def read(
+        self, topic: Topic, partition: int, start: int = 0, end: int | None = None
+    ) -> AsyncGenerator[Batch]:
+        name = self.address.topic(topic)
+        return reading.read(self._cluster, name, partition, start, end, events=topic is Topic.EVENTS)
+
+    async def close(self) -> None:
+        self._cluster.close()
+        for producer in list(self._producers.values()):
+            await producer.commits.idle()
+
+    async def _write(self, topic: Topic, records: Mapping[int, Sequence[Record]]) -> dict[int, Sequence[int]]:
+        writes = [
+            self._producer(topic, partition).commits.submit(some) for partition, some in records.items()
+        ]
+        return dict(zip(records, await asyncio.gather(*writes), strict=True))
+
+    def _producer(self, topic: Topic, partition: int) -> PartitionProducer:
+        if (topic, partition) not in self._producers:
+            producer = PartitionProducer(self._cluster, self.address.topic(topic), partition)
+            self._producers[topic, partition] = producer
+        return self._producers[topic, partition]

@@ -1,0 +1,195 @@
+"""Requests to a cluster, on aiokafka's connections: pooling, finding leaders, and trying again.
+
+aiokafka's consumer and producer are not used here. Their metadata requests make the broker create a missing
+topic, with a retention that would expire events, and they hide why a broker cannot be reached.
+"""
+
+import asyncio
+import logging
+import ssl
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from aiokafka import errors
+from aiokafka.conn import AIOKafkaConnection, create_conn
+from aiokafka.protocol.metadata import MetadataRequest
+
+from streamrank.log.kafka.address import Address
+from streamrank.log.port import LogError, LogUnavailable
+
+PATIENCE_S = 10.0
+REQUEST_TIMEOUT_MS = 10_000
+
+_CONNECT_TIMEOUT_S = 4.0
+_IDLE_MS = 300_000
+# Retriable in Kafka's protocol, though aiokafka does not say so: the broker, the replica or the network is
+# not available, or a new leader is still catching up.
+_ALSO_RETRIABLE = {8, 9, 13, 74, 75, 78}
+_REFUSED_LOGIN = (
+    errors.SaslAuthenticationFailed,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
+
+Endpoint = tuple[str, int]
+Result = TypeVar("Result")
+logger = logging.getLogger(__name__)
+
+
+class TryAgain(Exception):
+    """A failure that may pass."""
+
+
+def check(code: int, action: str, detail: str | None = None) -> None:
+    """Raises what one of Kafka's error codes stands for."""
+    if code:
+        kind = errors.for_code(code)
+        cause = f"{detail or kind.message} (error {code})"
+        if kind.retriable or code in _ALSO_RETRIABLE:
+            raise TryAgain(f"cannot {action}: {cause}")
+        raise LogError(f"Kafka refused to {action}: {cause}")
+
+
+class Cluster:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.closed = False
+        self._brokers: dict[int, Endpoint] = {}
+        self._leaders: dict[str, dict[int, int]] = {}
+        self._known_topics: set[str] = set()
+        self._idle: defaultdict[Endpoint, list[AIOKafkaConnection]] = defaultdict(list)
+        self._busy: set[AIOKafkaConnection] = set()
+
+    @property
+    def size(self) -> int:
+        return len(self._brokers)
+
+    async def retrying(
+        self, attempt: Callable[[], Awaitable[Result]], patience: float = PATIENCE_S
+    ) -> Result:
+        """Gives up `patience` seconds after the first failure."""
+        failed_at, pause, warned = None, 0.02, False
+        while not self.closed:
+            try:
+                return await attempt()
+            except TryAgain as error:
+                self._leaders.clear()
+                failed_at = failed_at or time.monotonic()
+                waited = time.monotonic() - failed_at
+                if waited >= patience:
+                    raise LogUnavailable(f"Kafka is unavailable: {error}") from None
+                if waited >= PATIENCE_S and not warned:
+                    warned = True
+                    logger.warning("Still waiting for Kafka: %s", error)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 0.5)
+        raise LogError("the log is closed")
+
+    async def ask(self, request: Any) -> Any:
+        """The answer of the first broker that gives one."""
+        failures = []
+        for endpoint in dict.fromkeys([*self._brokers.values(), *self.address.endpoints]):
+            try:
+                async with self._connection(endpoint) as connection:
+                    return await connection.send(request)
+            except TryAgain as error:
+                failures.append(str(error))
+        raise TryAgain("; ".join(failures))
+
+    async def describe(self, topics: Sequence[str]) -> dict[str, int]:
+        """How many partitions each topic has. Topics that do not exist are left out, and are not created."""
+        response = await self.ask(MetadataRequest(list(topics), allow_auto_topic_creation=False))
+        brokers = {node: (host, port) for node, host, port, *_ in response.brokers}
+        # Brokers keep their order, so that the same one answers and its view never goes back in time.
+        self._brokers = {node: brokers[node] for node in [*self._brokers, *brokers] if node in brokers}
+        counts = {}
+        for code, topic, _, partitions in response.topics:
+            if code != errors.UnknownTopicOrPartitionError.errno:
+                check(code, f"describe topic {topic}")
+                self._leaders[topic] = {number: leader for _, number, leader, *_ in partitions}
+                self._known_topics.add(topic)
+                counts[topic] = len(partitions)
+        return counts
+
+    async def count_partitions(self, topic: str) -> int:
+        if count := (await self.describe([topic])).get(topic):
+            return count
+        if topic in self._known_topics:
+            raise LogError(f"topic {topic} was deleted while in use")
+        raise LogError(f"topic {topic} does not exist; `streamrank run` creates the log's topics")
+
+    @asynccontextmanager
+    async def leader(self, topic: str, partition: int) -> AsyncIterator[AIOKafkaConnection]:
+        if partition not in self._leaders.get(topic, ()) and partition not in range(
+            await self.count_partitions(topic)
+        ):
+            raise LogError(f"topic {topic} has no partition {partition}")
+        endpoint = self._brokers.get(self._leaders[topic][partition])
+        if endpoint is None:
+            raise TryAgain(f"partition {partition} of {topic} has no leader")
+        async with self._connection(endpoint) as connection:
+            yield connection
+
+    def close(self) -> None:
+        self.closed = True
+        for connections in (self._busy, *self._idle.values()):
+            for connection in connections:
+                connection.close()
+        self._idle.clear()
+
+    @asynccontextmanager
+    async def _connection(self, endpoint: Endpoint) -> AsyncIterator[AIOKafkaConnection]:
+        """One for each caller: a broker answers in order, so a waiting fetch would hold up others."""
+        idle = self._idle[endpoint]
+        while idle and not idle[-1].connected():
+            idle.pop().close()
+        connection = idle.pop() if idle else await self._connect(endpoint)
+        self._busy.add(connection)
+        reusable = False
+        try:
+            yield connection
+            reusable = not self.closed
+        except (OSError, errors.KafkaConnectionError, errors.CorrelationIdError) as error:
+            raise TryAgain(self._no_answer(endpoint, error)) from None
+        finally:
+            self._busy.discard(connection)
+            if reusable:
+                idle.append(connection)
+            else:
+                connection.close()
+
+    async def _connect(self, endpoint: Endpoint) -> AIOKafkaConnection:
+        host, port = endpoint
+        try:
+            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+                return await create_conn(
+                    host,
+                    port,
+                    client_id="streamrank",
+                    request_timeout_ms=REQUEST_TIMEOUT_MS,
+                    max_idle_ms=_IDLE_MS,
+                    **self.address.security(),
+                )
+        except ssl.SSLCertVerificationError as error:
+            raise LogError(
+                f"the certificate of {host}:{port} is not trusted ({error.verify_message}); "
+                "check the host name and STREAMRANK_KAFKA_CA_FILE"
+            ) from None
+        except _REFUSED_LOGIN as error:
+            raise LogError(
+                f"{host}:{port} refused the {self.address.mechanism} login of {self.address.username!r} "
+                f"({error.message}); check the STREAMRANK_KAFKA_* variables"
+            ) from None
+        except (errors.KafkaConnectionError, ssl.SSLError, ConnectionResetError) as error:
+            raise TryAgain(self._no_answer(endpoint, error)) from None
+        except (OSError, UnicodeError, errors.KafkaError) as error:
+            raise TryAgain(f"cannot connect to {host}:{port} ({str(error) or 'timed out'})") from None
+
+    def _no_answer(self, endpoint: Endpoint, error: Exception) -> str:
+        cause = "timed out" if isinstance(error, TimeoutError) else "the connection was closed"
+        # A broker that expects TLS or SASL just hangs up.
+        hint = "" if self._brokers else f"; is it a Kafka listener with protocol {self.address.protocol}?"
+        return f"no answer from {endpoint[0]}:{endpoint[1]} ({cause}{hint})"

@@ -1,0 +1,74 @@
+"""Bounds and reads of any topic, committed records only."""
+
+import asyncio
+import math
+from collections.abc import AsyncGenerator
+from functools import partial
+
+from aiokafka import TopicPartition
+from aiokafka.consumer.fetcher import READ_COMMITTED, OffsetResetStrategy, PartitionRecords
+from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.offset import OffsetRequest
+from aiokafka.record.memory_records import MemoryRecords
+
+from streamrank.log.base import events_gone, past_the_end
+from streamrank.log.kafka.cluster import PATIENCE_S, Cluster, check
+from streamrank.log.kafka.columns import unpack
+from streamrank.log.port import Batch
+
+# A larger record batch still comes whole.
+_FETCH_BYTES = 2 * 1024 * 1024
+# The broker answers as soon as there is a record.
+_FETCH_WAIT_MS = 2_000
+
+
+async def bounds(cluster: Cluster, topic: str, partition: int) -> tuple[int, int]:
+    async def offset(which: int) -> int:
+        async with cluster.leader(topic, partition) as leader:
+            response = await leader.send(OffsetRequest(-1, READ_COMMITTED, [(topic, [(partition, which)])]))
+        _, code, _, found = response.topics[0][1][0]
+        check(code, f"list the offsets of {topic}")
+        return int(found)
+
+    first = await cluster.retrying(partial(offset, OffsetResetStrategy.EARLIEST))
+    return first, await cluster.retrying(partial(offset, OffsetResetStrategy.LATEST))
+
+
+async def read(
+    cluster: Cluster, topic: str, partition: int, start: int, end: int | None, *, events: bool
+) -> AsyncGenerator[Batch]:
+    """As `Log.read`. With `events`, keys are left out and records that are gone are an error."""
+    # A follower outlasts any outage.
+    patience = math.inf if end is None else PATIENCE_S
+    while end is None or start < end:
+        fetched = await cluster.retrying(partial(_fetch, cluster, topic, partition, start), patience)
+        if fetched is None:
+            first, last = await bounds(cluster, topic, partition)
+            if start >= first:
+                raise past_the_end(f"topic {topic}", partition, start, last)
+            if events:
+                raise events_gone(f"topic {topic}", partition, start)
+            start = first
+            continue
+        for batch in unpack(fetched, with_keys=not events, end=end):
+            yield batch
+            # One compressed fetch can hold many batches.
+            await asyncio.sleep(0)
+        start = fetched.next_fetch_offset
+
+
+async def _fetch(cluster: Cluster, topic: str, partition: int, offset: int) -> PartitionRecords | None:
+    """None when the partition does not have that offset."""
+    wanted = [(topic, [(partition, offset, _FETCH_BYTES)])]
+    async with cluster.leader(topic, partition) as leader:
+        response = await leader.send(FetchRequest(_FETCH_WAIT_MS, 1, _FETCH_BYTES, READ_COMMITTED, wanted))
+    check(response.error_code, f"read {topic}")
+    _, code, _, _, _, aborted, *_, data = response.topics[0][1][0]
+    if code == OffsetOutOfRangeError.errno:
+        return None
+    check(code, f"read {topic}")
+    where = TopicPartition(topic, partition)
+    return PartitionRecords(
+        where, MemoryRecords(data or b""), aborted, offset, None, None, True, READ_COMMITTED
+    )

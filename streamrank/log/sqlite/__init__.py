@@ -1,0 +1,111 @@
+"""The embedded log: one SQLite file that several processes append to and follow."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
+
+from streamrank.log.base import BaseLog, events_gone, past_the_end
+from streamrank.log.group_commit import GroupCommit
+from streamrank.log.port import Batch, LogError, Record, Topic
+from streamrank.log.sqlite import rows
+from streamrank.log.sqlite.changes import Changes
+from streamrank.log.sqlite.file import REQUEST_PARTITIONS, LogFile
+
+_Job = tuple[Topic, Mapping[int, Sequence[Record]]]
+_Offsets = dict[int, Sequence[int]]
+
+
+class SqliteLog(BaseLog):
+    """Writes wait for locks and for the disk, so they have a thread. Reads of a WAL file wait for neither."""
+
+    def __init__(self, file: LogFile) -> None:
+        super().__init__(file.partitions, REQUEST_PARTITIONS)
+        self.path = file.path
+        self._file = file
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="streamrank-log")
+        self._commits = GroupCommit(self._commit)
+        self._changes = Changes(file.reader)
+        self._lock: sqlite3.Connection | None = None
+
+    @classmethod
+    async def open(cls, path: Path, *, create: bool, partitions: int | None) -> Self:
+        return cls(await asyncio.to_thread(LogFile, path, create, partitions))
+
+    def lock_for_processing(self) -> None:
+        """Makes this the file's only processor, until `close` or the end of the process."""
+        self._lock = self._lock or self._file.lock()
+
+    async def partitions_of(self, topic: Topic) -> range:
+        return range(self._counts[topic])
+
+    async def bounds(self, topic: Topic, partition: int) -> tuple[int, int]:
+        self._check_partition(topic, partition)
+        with self._file.clear_errors():
+            self._file.check_still_there()
+            return rows.bounds(self._file.reader, topic, partition)
+
+    async def read(
+        self, topic: Topic, partition: int, start: int = 0, end: int | None = None
+    ) -> AsyncGenerator[Batch]:
+        while end is None or start < end:
+            change = self._changes.upcoming()
+            _, written = await self.bounds(topic, partition)
+            if start > written:
+                raise past_the_end(self.path, partition, start, written)
+            if start == written:
+                await self._changes.wait(change)
+                continue
+            stop = written if end is None else min(end, written)
+            with self._file.clear_errors():
+                batch = rows.select(self._file.reader, topic, partition, start, stop)
+            if topic is Topic.EVENTS:
+                self._check_unbroken(partition, start, batch)
+            start = batch.offsets[-1] + 1 if batch else stop
+            if batch:
+                yield batch
+            # Nothing above suspends, and a long replay must not starve other tasks.
+            await asyncio.sleep(0)
+
+    async def close(self) -> None:
+        self._file.closing = True
+        await self._commits.idle()
+        self._changes.close()
+        self._thread.shutdown()
+        # Closing the last connection moves the write-ahead log into the file, which can take a while.
+        await asyncio.to_thread(self._file.close)
+        if self._lock is not None:
+            self._lock.close()
+
+    async def _write(self, topic: Topic, records: Mapping[int, Sequence[Record]]) -> _Offsets:
+        for partition in records:
+            self._check_partition(topic, partition)
+        return await self._commits.submit((topic, records))
+
+    async def _commit(self, jobs: list[_Job]) -> list[_Offsets]:
+        offsets = await asyncio.get_running_loop().run_in_executor(self._thread, self._insert, jobs)
+        self._changes.announce()
+        return offsets
+
+    def _insert(self, jobs: list[_Job]) -> list[_Offsets]:
+        # Outputs can be rebuilt from the events, so only events wait for the disk.
+        with self._file.transaction(sync=any(topic is Topic.EVENTS for topic, _ in jobs)) as db:
+            return [
+                {partition: rows.insert(db, topic, partition, some) for partition, some in records.items()}
+                for topic, records in jobs
+            ]
+
+    def _check_partition(self, topic: Topic, partition: int) -> None:
+        if self._file.closing:
+            raise LogError("the log is closed")
+        if not 0 <= partition < self._counts[topic]:
+            raise LogError(f"{topic} in {self.path} has no partition {partition}")
+
+    def _check_unbroken(self, partition: int, start: int, batch: Batch | None) -> None:
+        if batch is None:
+            raise events_gone(self.path, partition, start)
+        if batch.offsets[-1] - start >= len(batch.offsets):
+            missing = next(due for due, offset in enumerate(batch.offsets, start) if due != offset)
+            raise events_gone(self.path, partition, missing)

@@ -1,0 +1,128 @@
+"""The file itself: recognising it, creating it, its connections, its locks and its errors."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+
+from streamrank.log.base import check_format, check_partitions
+from streamrank.log.port import LogError, LogUnavailable, Topic
+from streamrank.log.sqlite import rows
+
+FORMAT = 1
+REQUEST_PARTITIONS = 1
+# Long enough for another process to import tens of millions of events in its one transaction.
+LOCK_PATIENCE_S = 120.0
+
+_APPLICATION_ID = int.from_bytes(b"SRNK")
+# SQLite's own waiting backs off to 100 ms a try; short waits in a loop get the lock sooner.
+_LOCK_TRY_S = 0.01
+_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}
+
+
+class LogFile:
+    def __init__(self, path: Path, create: bool, partitions: int | None) -> None:
+        self.path = path
+        self.closing = False
+        with self.clear_errors(), ExitStack() as connections:
+            self._real_path = path.expanduser().resolve()
+            if create:
+                self._real_path.parent.mkdir(parents=True, exist_ok=True)
+            elif not self._real_path.exists() or self._is_empty():
+                raise LogError(f"there is no log at {path}; `streamrank run` or `import` creates one")
+            self._writer = connections.enter_context(_connect(self._real_path, _LOCK_TRY_S, create))
+            if create:
+                self._create_if_empty(partitions or 1)
+            self.partitions = self._recognise()
+            check_partitions(path, self.partitions, partitions)
+            for setting in ("journal_mode = WAL", "journal_size_limit = 67108864", "fullfsync = ON"):
+                self._patiently(f"PRAGMA {setting}")
+            self.reader = connections.enter_context(_connect(self._real_path, 5.0, create=False))
+            self._inode = self._real_path.stat().st_ino
+            self.close = connections.pop_all().close
+
+    @contextmanager
+    def transaction(self, *, sync: bool) -> Iterator[sqlite3.Connection]:
+        with self.clear_errors():
+            self._patiently(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._patiently("BEGIN IMMEDIATE")
+            with self._writer:
+                yield self._writer
+                self.check_still_there()
+
+    def check_still_there(self) -> None:
+        """SQLite would go on acknowledging writes to a deleted file."""
+        if not self._real_path.exists() or self._real_path.stat().st_ino != self._inode:
+            raise LogError(f"{self.path} was deleted or replaced while in use")
+
+    def lock(self) -> sqlite3.Connection:
+        """Holds an empty side file through SQLite's file locks, which end with the process on any system."""
+        with self.clear_errors(), ExitStack() as held:
+            db = held.enter_context(_connect(Path(f"{self._real_path}-lock"), 0.1, create=True))
+            try:
+                db.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+                raise LogError(
+                    f"another `streamrank run` is already processing {self.path}; a file has one processor"
+                ) from None
+            held.pop_all()
+            return db
+
+    @contextmanager
+    def clear_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise LogError(f"cannot use {self.path}: {error.strerror}") from error
+        except sqlite3.Error as error:
+            if _code(error) == sqlite3.SQLITE_NOTADB:
+                raise self._not_ours() from None
+            hint = " (is the disk full?)" if _code(error) == sqlite3.SQLITE_IOERR else ""
+            kind = LogUnavailable if _code(error) in _PASSING else LogError
+            raise kind(f"cannot use {self.path}: {error}{hint}") from error
+
+    def _is_empty(self) -> bool:
+        return self._real_path.stat().st_size == 0
+
+    def _create_if_empty(self, partitions: int) -> None:
+        # This read rolls back a creation that was killed half-way, which leaves the file empty again.
+        if self._patiently("PRAGMA application_id").fetchone()[0] or not self._is_empty():
+            return
+        self._patiently("BEGIN EXCLUSIVE")
+        with self._writer:
+            if self._is_empty():
+                self._writer.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                self._writer.execute(f"PRAGMA user_version = {FORMAT}")
+                counts = dict.fromkeys(Topic, partitions) | {Topic.REQUESTS: REQUEST_PARTITIONS}
+                rows.create(self._writer, counts)
+
+    def _recognise(self) -> int:
+        if self._patiently("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise self._not_ours()
+        check_format(self.path, self._patiently("PRAGMA user_version").fetchone()[0], FORMAT)
+        return int(self._patiently(rows.COUNT_PARTITIONS).fetchone()[0])
+
+    def _not_ours(self) -> LogError:
+        return LogError(f"{self.path} is not a streamrank log, and was left as it is")
+
+    def _patiently(self, statement: str) -> sqlite3.Cursor:
+        deadline = time.monotonic() + LOCK_PATIENCE_S
+        while True:
+            try:
+                return self._writer.execute(statement)
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or self.closing or time.monotonic() > deadline:
+                    raise
+
+
+def _connect(path: Path, timeout: float, create: bool) -> AbstractContextManager[sqlite3.Connection]:
+    uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
+    return closing(sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True))
+
+
+def _code(error: sqlite3.Error) -> int:
+    """The primary result code. Errors raised by Python's own wrapper have none."""
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
