@@ -53,6 +53,11 @@ class Evidence:
         """Whether the board has seen clicks and lists that nobody asked for, and nothing else."""
         return self.has_lists and self.kinds_seen <= _ONLY_TELEMETRY and not self.answers
 
+    @property
+    def fitted_events(self) -> int:
+        """How many events the last fit covers."""
+        return self._fitted_at[0]
+
     def refresh(self) -> None:
         votes, ledger = self.votes, self.votes.ledger
         votes.refresh()

@@ -1,0 +1,1 @@
+"""Simulated judges, and runs that compare strategies before any money is spent."""

@@ -1,0 +1,98 @@
+"""Simulated judges. Each knows the true order of its entities, and answers requests with events."""
+
+import math
+from collections.abc import Mapping, Sequence
+from random import Random
+from typing import Any
+
+from streamrank.outputs import Request
+
+Answer = dict[str, Any]
+
+
+class Judges:
+    """A crowd that answers each question afresh. A subclass says how likely each entity is to win."""
+
+    def __init__(self, truth: Sequence[str], seed: int) -> None:
+        # Best first.
+        self.truth = list(truth)
+        self._random = Random(f"answers {seed}")
+
+    def chance(self, first: str, second: str) -> float:
+        """That `first` beats `second` when shown first."""
+        raise NotImplementedError
+
+    def entities(self, board: str) -> list[Answer]:
+        """The events that introduce the entities, by name, which says nothing of the truth."""
+        return [{"type": "entity", "board": board, "entity": name} for name in sorted(self.truth)]
+
+    def answer(self, request: Request, judge: str | None = None) -> Answer:
+        """A `comparison` for a pair, and a `choice` of the best for a longer list."""
+        event: Answer = {"board": request.board, "request": request.id}
+        if judge is not None:
+            event["judge"] = judge
+        if len(request.shown) > 2:
+            return {"type": "choice", **event, "shown": request.shown, "chosen": [self.pick(request.shown)]}
+        a, b = request.shown
+        return {"type": "comparison", **event, "a": a, "b": b, "outcome": self.outcome(a, b)}
+
+    def outcome(self, first: str, second: str) -> str:
+        return "a" if self._random.random() < self.chance(first, second) else "b"
+
+    def pick(self, shown: Sequence[str]) -> str:
+        """Goes down the list, keeping the winner so far."""
+        best = shown[0]
+        for challenger in shown[1:]:
+            best = challenger if self.outcome(best, challenger) == "b" else best
+        return best
+
+
+class Logistic(Judges):
+    """Judges who follow Bradley-Terry, and Luce's model on lists. Strengths and side bias are in logits.
+
+    >>> judges = Logistic({"fig": 9.0, "nut": -9.0})
+    >>> judges.answer(Request("r1", "snacks", ["nut", "fig"]))["outcome"]
+    'b'
+    """
+
+    def __init__(self, strengths: Mapping[str, float], seed: int = 0, side_bias: float = 0.0) -> None:
+        super().__init__(sorted(strengths, key=strengths.__getitem__, reverse=True), seed)
+        self.strengths, self._side_bias = strengths, side_bias
+
+    def chance(self, first: str, second: str) -> float:
+        return 0.5 + 0.5 * math.tanh((self.strengths[first] - self.strengths[second] + self._side_bias) / 2)
+
+    def pick(self, shown: Sequence[str]) -> str:
+        top = max(self.strengths[name] for name in shown)
+        return self._random.choices(shown, [math.exp(self.strengths[name] - top) for name in shown])[0]
+
+
+class Steady(Judges):
+    """The better of a pair wins with a chance that is drawn once for the pair, from `low` to `high`."""
+
+    def __init__(self, truth: Sequence[str], low: float, high: float, seed: int = 0) -> None:
+        super().__init__(truth, seed)
+        self._place = {name: place for place, name in enumerate(truth)}
+        self._range, self._seed = (low, high), seed
+        self._chances: dict[tuple[str, str], float] = {}
+
+    def chance(self, first: str, second: str) -> float:
+        if self._place[first] > self._place[second]:
+            return 1 - self.chance(second, first)
+        if (first, second) not in self._chances:
+            self._chances[first, second] = self._draw(Random(f"{self._seed} {first} {second}"))
+        return self._chances[first, second]
+
+    def _draw(self, random: Random) -> float:
+        return random.uniform(*self._range)
+
+
+class Stubborn(Steady):
+    """Each pair has one answer, which is wrong for a share `flipped` of the pairs."""
+
+    def __init__(self, truth: Sequence[str], flipped: float, seed: int = 0) -> None:
+        super().__init__(truth, 0, 1, seed)
+        self._flipped = flipped
+
+    def _draw(self, random: Random) -> float:
+        return float(random.random() >= self._flipped)

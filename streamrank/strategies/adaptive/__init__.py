@@ -1,0 +1,56 @@
+"""`adaptive`: the questions whose answers would remove the most doubt about the order, or about the top k."""
+
+from collections import deque
+from collections.abc import Sequence
+from math import comb
+
+from numpy.random import Generator
+
+from streamrank.evidence import Evidence
+from streamrank.strategies.adaptive.large import LargeBelief
+from streamrank.strategies.adaptive.small import SmallBelief
+from streamrank.strategies.answers import Pair, Reader, pair_of, pairs_in
+from streamrank.strategies.base import Question, Strategy
+from streamrank.strategies.uniform import draw
+from streamrank.votes import kinds
+
+_MOST_WITH_COVARIANCE = 200
+# Questions drawn at random tie the far ends of the scale together, which keeps the intervals honest.
+_RANDOM_SHARE = 0.1
+_RANDOM_FROM = 8
+# A belief follows new votes cheaply, and starts again from a full fit once the board has grown by this share.
+_REFIT_AFTER = 0.15
+_RECENT_SKIPS = 200
+
+
+class Adaptive(Strategy):
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self._belief: SmallBelief | LargeBelief | None = None
+        self._stale_at = self._entities = 0
+        self._skips: deque[Pair] = deque(maxlen=_RECENT_SKIPS)
+        ledger = evidence.votes.ledger
+        self._skip_reader = Reader(evidence.votes, lambda rows: ledger.kind.take(rows) == kinds.SKIP)
+
+    def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
+        active = self.evidence.active
+        size = min(self.evidence.settings.list_size, len(active))
+        self._skips += [
+            pair_of(*vote.entities) for vote in self._skip_reader.news() if vote.kind == kinds.SKIP
+        ]
+        # A skipped pair counts as still open, or an entity that nobody can judge would draw every question.
+        skips = list(self._skips)[-comb(len(active), 2) :]
+        at_random = int(rng.binomial(limit, _RANDOM_SHARE)) if len(active) >= _RANDOM_FROM else 0
+        questions = draw(active, size, at_random, set(pairs_in([*pending, *skips])), rng) if at_random else []
+        if limit > at_random:
+            questions += self._current().best([*skips, *pending, *questions], limit - at_random, size, rng)
+        return questions
+
+    def _current(self) -> SmallBelief | LargeBelief:
+        events, entities = len(self.evidence.votes), len(self.evidence.names)
+        if self._belief is None or events > self._stale_at or entities != self._entities:
+            kind = SmallBelief if entities <= _MOST_WITH_COVARIANCE else LargeBelief
+            slack = int(events * _REFIT_AFTER)
+            self._belief = kind(self.evidence, slack // 3)
+            self._stale_at, self._entities = events + slack, entities
+        return self._belief
