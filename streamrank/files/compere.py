@@ -1,5 +1,6 @@
 """A compere database as events. Each id comes from its row, so a grown database adds only what is new."""
 
+import re
 import sqlite3
 from array import array
 from collections import Counter
@@ -28,7 +29,7 @@ _ENTITIES = "SELECT id, name, description, image_urls FROM entities ORDER BY id"
 _COMPARISONS = (
     "SELECT id, entity1_id, entity2_id, selected_entity_id, created_at FROM comparisons ORDER BY id"
 )
-_ENCODE_HINT = "percent-encode any @, /, ? or % in its password"
+_MALFORMED = "the PostgreSQL URL is malformed: percent-encode any @, /, ? or % in its password"
 
 _Query = Callable[[str], Iterable[Any]]
 
@@ -55,18 +56,18 @@ def read_postgres(url: str, options: ReadOptions) -> Source:
         raise BadFile(
             'PostgreSQL needs the postgres extra: pip install ".[postgres]" in streamrank\'s folder'
         ) from None
+    # Where such a character cuts a password short, the rest is taken for a host or a name that errors quote.
+    if "@" in re.sub(r"^postgresql://[^@/?]*@", "", url):
+        raise BadFile(_MALFORMED)
     try:
         given = psycopg.conninfo.conninfo_to_dict(url)
     except psycopg.Error:
         # The driver's message quotes the URL.
-        raise BadFile(f"the PostgreSQL URL is malformed: {_ENCODE_HINT}") from None
-    # Where such a character cuts a password short, the rest of it is taken for something that errors name.
-    if any("@" in str(value) for key, value in given.items() if key not in ("user", "password")):
-        raise BadFile(f"the PostgreSQL URL is malformed: {_ENCODE_HINT}")
+        raise BadFile(_MALFORMED) from None
     try:
         with psycopg.connect(url, connect_timeout=given.get("connect_timeout") or 10) as connection:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            return _read(lambda query: connection.cursor("rows").execute(query), options)
+            return _read(lambda query: connection.cursor().stream(query), options)
     except psycopg.Error as error:
         raise BadFile(f"cannot read the compere database: {str(error).splitlines()[0]}") from None
 

@@ -14,7 +14,7 @@ from streamrank.files.layout import HEADER_ROWS, column_names, find_header
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile
 from streamrank.files.table import Table
-from streamrank.files.text import Text
+from streamrank.files.text import UNKNOWN_KIND, Text
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -25,9 +25,10 @@ _WIDEST_FOR_POLARS = 250
 
 def delimited_table(text: Text, options: ReadOptions) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), limits.EVENT_BYTES))
-    separator, names = _header(text, options)
+    separator, names, titles = _header(text, options)
     table = Table("TSV" if separator == "\t" else "CSV", "line", typed_by_hand=True)
     table.columns = dict.fromkeys(names)
+    table.left_out["lines above the header"] = titles
     schema = {str(number): pl.String for number in range(len(names))}
     for line, block in text.blocks():
         if _is_regular(block, separator, len(names)):
@@ -39,19 +40,24 @@ def delimited_table(text: Text, options: ReadOptions) -> Table:
     return table
 
 
-def _header(text: Text, options: ReadOptions) -> tuple[str, list[str]]:
-    """The first row that names the columns we need. Leaves `text` just after it."""
-    if b"\0" in text.peek()[:1000]:
-        raise BadFile("this is not CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a compere database")
+def _header(text: Text, options: ReadOptions) -> tuple[str, list[str], int]:
+    """The separator, the column names, and how many lines have text above them. Reads past the header."""
     lines = [f"{line.decode()}\n" for line in text.peek().split(b"\n", HEADER_ROWS)[:HEADER_ROWS]]
     readings = []
-    for skipped, separator in product(range(len(lines)), _SEPARATORS):
-        reader = _reader(iter(lines[skipped:]), separator, strict=False)
+    for start, separator in product(range(len(lines)), _SEPARATORS):
+        reader = _reader(iter(lines[start:]), separator, strict=False)
         with suppress(csv.Error):
-            readings.append((next(reader), separator, skipped + reader.line_num))
-    cells, separator, end = readings[find_header([cells for cells, _, _ in readings], options)]
+            readings.append((next(reader), separator, start, start + reader.line_num))
+    try:
+        cells, separator, start, end = readings[find_header([reading[0] for reading in readings], options)]
+    except BadFile:
+        if "\0" in "".join(lines):
+            raise BadFile(UNKNOWN_KIND) from None
+        if any(line.startswith(('{"', "[{", "[\n")) for line in lines):
+            raise BadFile("line 1 is not JSON, though later lines seem to be: remove it") from None
+        raise
     text.unread(text.block().split(b"\n", end)[-1])
-    return separator, column_names(cells)
+    return separator, column_names(cells), sum(bool(line.strip(f"{separator} \n")) for line in lines[:start])
 
 
 def _is_regular(block: bytes, separator: str, width: int) -> bool:

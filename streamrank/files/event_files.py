@@ -13,7 +13,7 @@ from streamrank.errors import InvalidEvent, StreamrankError
 from streamrank.events import EVERY_BOARD
 from streamrank.files import envelope, telemetry
 from streamrank.files.fields import UNREADABLE, Head, read_head, with_board, with_field
-from streamrank.files.options import ReadOptions
+from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
 from streamrank.files.records import BadFile, Source, Spool, counted, left_out, row_id_prefix
 
 # What a record needs before it has an id.
@@ -80,7 +80,7 @@ class _Reader:
                 if head.append_time is not None and (exported := envelope.unwrap(record)):
                     self._add_exported(line, *exported)
                 elif self._options.rejected:
-                    raise BadFile("--rejected is for a file that `streamrank export` wrote")
+                    raise BadFile(NOT_AN_EXPORT)
                 elif (head.type is None or head.event is not None) and telemetry.is_telemetry(head):
                     self._add_telemetry(line, record, head)
                 else:

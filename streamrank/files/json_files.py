@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 
 import msgspec
@@ -22,7 +23,7 @@ def read_json(text: Text, default_board: str, options: ReadOptions, with_ids: bo
     batches = _lines(text) if _is_json_lines(text.peek()) else _document(text)
     first = next(batches, ([], []))
     batches = chain([first], batches) if first[1] else batches
-    if not first[1] or _holds_events(first[1][0], options):
+    if not first[1] or _holds_events(first[1][:100], options):
         return read_events(batches, default_board, options, with_ids)
     from streamrank.files.comparisons import read_comparisons
     from streamrank.files.typed import json_table
@@ -30,18 +31,19 @@ def read_json(text: Text, default_board: str, options: ReadOptions, with_ids: bo
     return read_comparisons(json_table(batches), default_board, options, with_ids)
 
 
-def _holds_events(record: bytes, options: ReadOptions) -> bool:
-    try:
-        head = read_head(record)
-    except UNREADABLE:
-        # The reader of events reports it.
+def _holds_events(records: list[bytes], options: ReadOptions) -> bool:
+    heads = []
+    for record in records:
+        # Either reader reports a line that is not an object.
+        with suppress(*UNREADABLE):
+            heads.append((read_head(record), record))
+    if not heads or any(is_event(head) or head.append_time is not None for head, _ in heads):
         return True
-    if is_event(head) or head.append_time is not None:
-        return True
+    head, record = heads[0]
     columns = list(msgspec.json.decode(record, type=dict[str, msgspec.Raw]))
-    if is_header(columns, options) and not (head.type is not None and {"board", "outcome"} <= set(columns)):
-        return False
-    return head.type is not None or is_telemetry(head)
+    if head.type is not None and {"a", "b", "outcome"} <= set(columns):
+        return True
+    return not is_header(columns, options) and (head.type is not None or is_telemetry(head))
 
 
 def _is_json_lines(start: bytes) -> bool:

@@ -23,18 +23,18 @@ _THINGS = ["", "model", "team", "player", "entity", "item", "name", "option", "c
 _SCORES = ["score", "goals", "points", "pts"]
 
 
-def _pairs(nouns: Sequence[str]) -> list[tuple[str, str]]:
+def _pairs(nouns: Sequence[str], sides: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
     forms = ("{noun}{side}", "{side}{noun}", "{noun}{side}id", "{side}team{noun}", "team{side}{noun}")
     return [
         (form.format(noun=noun, side=first), form.format(noun=noun, side=second))
         for form in forms
         for noun in nouns
-        for first, second in _SIDES
+        for first, second in sides
     ]
 
 
 # In order of preference, as `plain` spells them.
-_ENTITY_PAIRS, _SCORE_PAIRS = _pairs(_THINGS), _pairs(_SCORES)
+_ENTITY_PAIRS = _pairs(_THINGS, _SIDES)
 _WINNER_LOSER = [(f"winner{end}", f"loser{end}") for end in ("", "name", "id")]
 _USUAL = {
     "winner": ["winner", "outcome", "label", "result", "preference", "choice", "selectedentityid"],
@@ -72,7 +72,17 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
-def flag(role: str) -> str:
+def sides_of(a: str, b: str) -> tuple[str, str]:
+    """What sets two columns apart, such as ("home", "away"), or two empty strings."""
+    for first, second in _SIDES + [pair[::-1] for pair in _SIDES]:
+        for cut in (plain(a).partition, plain(a).rpartition):
+            before, side, after = cut(first)
+            if side and before + second + after == plain(b):
+                return first, second
+    return "", ""
+
+
+def _flag(role: str) -> str:
     return f"--{role.replace('_', '-')}"
 
 
@@ -86,7 +96,7 @@ def find_layout(columns: Sequence[str], options: ReadOptions) -> Layout:
         matches = [column for column in free if plain(column) == key]
         if role not in given and role not in roles and matches:
             if len(matches) > 1:
-                raise BadFile(f"columns {listed(matches)} could each be {flag(role)}: name one with it")
+                raise BadFile(f"columns {listed(matches)} could each be {_flag(role)}: name one with it")
             roles[role] = matches[0]
             free.remove(matches[0])
 
@@ -97,8 +107,6 @@ def find_layout(columns: Sequence[str], options: ReadOptions) -> Layout:
             if for_first and (plain(roles[second]) == other if second in roles else other in keys):
                 take(first, one)
                 take(second, other)
-            elif (plain(roles.get(first, "")), plain(roles.get(second, ""))) == (other, one):
-                return
 
     take_pair("a", "b", _ENTITY_PAIRS)
     if "a" not in roles and "b" not in roles:
@@ -107,7 +115,7 @@ def find_layout(columns: Sequence[str], options: ReadOptions) -> Layout:
         raise BadFile(
             f"cannot tell which columns were compared: name them with --a and --b, out of {listed(columns)}"
         )
-    winner_first = bool(re.match("win|won|chosen|preferred|better", plain(roles["a"])))
+    winner_first = bool(re.match("winner|winning|chosen|preferred", plain(roles["a"])))
     if not winner_first and not roles.keys() & {"score_a", "score_b"}:
         for key in _USUAL["winner"][:2]:
             take("winner", key)
@@ -134,7 +142,7 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int:
     for index, row in enumerate(rows):
         if is_header(row, options):
             return index
-    if not any(map(any, rows)):
+    if not any(cell.strip() for row in rows for cell in row):
         raise BadFile("it is empty")
     # The fullest row is the likeliest header, so it is the one to complain of.
     fullest = max(rows, key=lambda row: sum(map(bool, row)))
@@ -156,21 +164,14 @@ def column_names(cells: Sequence[str]) -> list[str]:
 def _named(columns: Sequence[str], role: str, name: str) -> str:
     matches = [name] if name in columns else [column for column in columns if plain(column) == plain(name)]
     if len(matches) != 1:
-        raise BadFile(f"{flag(role)} {quoted(name)} is not one of the columns: {listed(columns)}")
+        raise BadFile(f"{_flag(role)} {quoted(name)} is not one of the columns: {listed(columns)}")
     return matches[0]
 
 
 def _matching_scores(a: str, b: str) -> list[tuple[str, str]]:
     """The score columns on the same sides as the entities, whichever way round those were named."""
-    for first, second in _SIDES:
-        for one, other in ((first, second), (second, first)):
-            if any(plain(a).replace(one, other, n) == plain(b) for n in (1, -1)) or (
-                plain(a).endswith(one) and plain(a).removesuffix(one) + other == plain(b)
-            ):
-                return [
-                    (x, y) if one == first else (y, x) for x, y in _SCORE_PAIRS if first in x and second in y
-                ]
-    return []
+    by_name = [(plain(a) + score, plain(b) + score) for score in _SCORES]
+    return by_name + (_pairs(_SCORES, [sides_of(a, b)]) if all(sides_of(a, b)) else [])
 
 
 def _check_outcome(roles: dict[str, str], winner_first: bool, columns: Sequence[str]) -> None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+NOT_AN_EXPORT = "--rejected is for a file that `streamrank export` wrote"
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:

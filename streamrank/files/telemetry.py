@@ -143,7 +143,7 @@ def _shown(
 def _clicked(
     action: str | None, list_id: _Name | None, item: _Name | None, time: str | float | None
 ) -> Clicked | str:
-    if (action or "").lower() != "click":
+    if (action or "").strip().lower() != "click":
         return "actions other than clicks"
     if list_id in (None, ""):
         return NO_LIST

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from streamrank.files.records import BadFile
 
+UNKNOWN_KIND = "not CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a compere database"
 BLOCK = 4 * 2**20
 
 
@@ -52,6 +53,8 @@ class Text:
         try:
             return (text if not text or text[-1] == "\n" else text + "\n").encode()
         except UnicodeEncodeError as error:
+            if "\0" in text:
+                raise BadFile(UNKNOWN_KIND) from None
             line = self.line + text.count("\n", 0, error.start)
             raise BadFile(
                 f"line {line} is not {self._encoding} text: save the file as UTF-8, "

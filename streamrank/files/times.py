@@ -1,6 +1,7 @@
 """A column of dates or times, however they are spelled, as epoch milliseconds."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import polars as pl
 
@@ -9,7 +10,10 @@ from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile
 from streamrank.files.table import Table, cell
 
-_DAY_OR_MONTH_FIRST = r"^(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(?:\d{4}|\d\d)\b"
+_DAY_OR_MONTH_FIRST = r"^(?:\pL+\.?,? +)?([0-9]{1,2})[-/., ]+([0-9]{1,2})[-/., ]+\d\d"
+_ISO = ["%Y-%m-%d", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "Z", "%#z"))]
+# The number that a spreadsheet shows for 1970-01-01 in a cell that has lost its format.
+_SPREADSHEET_EPOCH = 25_569
 _CLOCKS = ["", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p"]
 # Each spelling is brought to numbers and month names with one space between them.
 _TIDYING = [
@@ -34,13 +38,17 @@ def holds_no_dates(table: Table, column: str) -> bool:
 
 def read_times(table: Table, column: str, options: ReadOptions) -> Iterator[pl.Series]:
     """One series for each frame. A time without a zone is in UTC."""
-    day_first = _is_day_first(table, column, options)
+    day_first = cache(lambda: _is_day_first(table, column, options))
     for frame in table.frames():
         texts = frame.select(cell(column)).to_series()
-        times = _from_numbers(texts, seconds=plain(column) == "tstamp")
+        times = pl.Series(dtype=pl.Int64).extend_constant(None, len(texts))
+        # The usual spellings come first, since they are many times quicker.
+        for read in (_from_iso, partial(_from_numbers, name=plain(column))):
+            if times.null_count() > texts.null_count():
+                times = times.fill_null(read(texts))
         if times.null_count() > texts.null_count():
             spelled = texts.filter(times.is_null()).drop_nulls().unique()
-            parsed = _from_dates(spelled, day_first)
+            parsed = _from_dates(spelled, day_first())
             times = times.fill_null(
                 texts.replace_strict(spelled, parsed, default=None, return_dtype=pl.Int64)
             )
@@ -54,16 +62,10 @@ def _is_day_first(table: Table, column: str, options: ReadOptions) -> bool:
         raise BadFile("give only one of --day-first and --month-first")
     if options.day_first or options.month_first:
         return options.day_first
-    first, second = (
-        cell(column).str.extract(_DAY_OR_MONTH_FIRST, n).cast(pl.Int8, strict=False) for n in (1, 2)
-    )
+    first, second = (cell(column).str.extract(_DAY_OR_MONTH_FIRST, n).cast(pl.Int8) for n in (1, 2))
     for frame in table.frames():
-        if len(
-            telling := frame.select(first.alias("day")).filter(
-                frame.select((first > 12) | (second > 12)).to_series()
-            )
-        ):
-            return bool(telling.item(0, 0) > 12)
+        if len(telling := frame.filter((first > 12) | (second > 12))):
+            return bool(telling.select(first > 12).item(0, 0))
     for frame in table.frames():
         table.refuse(
             frame, first != second, column, "which could be two dates: give --day-first or --month-first"
@@ -71,12 +73,21 @@ def _is_day_first(table: Table, column: str, options: ReadOptions) -> bool:
     return True
 
 
-def _from_numbers(texts: pl.Series, *, seconds: bool) -> pl.Series:
+def _from_iso(texts: pl.Series) -> pl.Series:
+    """In the spelling of the first cell, if that is one of ISO 8601's."""
+    first = texts.drop_nulls()[:1]
+    spelling = next((iso for iso in _ISO if not _parsed(first, iso).has_nulls()), None)
+    is_iso = texts.str.contains(r"^[0-9]{4}-") if spelling else pl.repeat(False, len(texts), eager=True)
+    return _parsed(texts.set(~is_iso, None), spelling or _ISO[0])
+
+
+def _from_numbers(texts: pl.Series, name: str) -> pl.Series:
     """Epoch seconds, or thousandths of them down to nanoseconds: from 1973 on, the size tells which."""
-    value = pl.first().str.replace(r"^(\d{9,}),", "$1.").cast(pl.Float64, strict=False)
+    value = pl.first().str.replace(r"^(\d{5,}),", "$1.").cast(pl.Float64, strict=False)
     size = value.abs()
     milliseconds = (
-        pl.when(size < (0 if seconds else 1e8)).then(None)
+        pl.when(value.is_between(1e4, 1e5) & ("date" in name)).then((value - _SPREADSHEET_EPOCH) * 86_400_000)
+        .when(size < (0 if name == "tstamp" else 1e8)).then(None)
         .when(size < 1e11).then(value * 1e3)
         .when(size < 1e13).then(value)
         .when(size.is_between(1e14, 1e16)).then(value / 1e3)
@@ -86,9 +97,7 @@ def _from_numbers(texts: pl.Series, *, seconds: bool) -> pl.Series:
 
 
 def _from_dates(texts: pl.Series, day_first: bool) -> pl.Series:
-    times = _parsed(texts.set(~texts.str.contains(r"^\d{4}-"), None), "%+")
-    if not times.null_count():
-        return times
+    times = pl.Series(dtype=pl.Int64).extend_constant(None, len(texts))
     for pattern, replacement in _TIDYING:
         texts = texts.str.replace(pattern, replacement)
     numeric = "%d %m" if day_first else "%m %d"

@@ -21,6 +21,7 @@ def workbook_table(file: BinaryIO, options: ReadOptions) -> Table:
     cells = sheets[name][header + 1 :]
     table = Table(f"sheet {quoted(name)}", "row", typed_by_hand=True)
     table.add(column_names(tops[name][header]), cells, range(header + 2, header + 2 + len(cells)))
+    table.left_out["rows above the header"] = sum(map(any, tops[name][:header]))
     table.left_out["other sheets"] = sum(bool(rows) for other, rows in tops.items() if other != name)
     return table
 

@@ -1,0 +1,109 @@
+import json
+
+import orjson
+import pytest
+
+from streamrank import codec, events
+from streamrank.files.envelope import wrap
+from streamrank.files.fields import read_head
+from streamrank.files.records import BadFile
+from tests.files.reading import events_of, json_lines
+
+VOTE = {"type": "comparison", "board": "cups", "a": "x", "b": "y", "outcome": "a"}
+EVERYWHERE = {"type": "settings", "board": "*", "id": "s", "settings": {"model": "elo"}}
+
+
+def export(*lines):
+    return b"\n".join(
+        wrap(partition, offset, 1_000 + offset, event if type(event) is bytes else orjson.dumps(event), *why)
+        for offset, (partition, event, *why) in enumerate(lines)
+    )
+
+
+def test_events_keep_their_bytes(read):
+    line = b'{"type": "comparison", "board":"b","a":1,"b":"\\u00e9","outcome":"a","mine":[1.50, 1e999]}'
+    source = read(b"\n" + line + b"\r\n")
+    assert (list(source.chunks()), source.where(0)) == ([[line]], "line 2")
+
+
+def test_arrays_and_single_objects(read):
+    source = read(json.dumps([VOTE, VOTE], indent=2))
+    assert (events_of(source), source.where(1)) == ([VOTE, VOTE], "line 9")
+    assert events_of(read(json.dumps(EVERYWHERE, indent=2))) == [EVERYWHERE]
+    assert events_of(read("[]")) == []
+
+
+def test_the_board_is_filled_in_or_overridden_but_never_for_every_board(read):
+    boardless = {key: value for key, value in VOTE.items() if key != "board"}
+    content = json_lines(VOTE, boardless, VOTE | {"board": None}, EVERYWHERE)
+    assert [e["board"] for e in events_of(read(content, "may.jsonl.gz"))] == ["cups", "may", "may", "*"]
+    assert [e["board"] for e in events_of(read(content, board='"z"'))] == ['"z"', '"z"', '"z"', "*"]
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        VOTE,
+        VOTE | {"id": None},
+        VOTE | {"id": 0},
+        VOTE | {"request": "r"},
+        {"type": "click", "board": "b", "impression": "i", "entity": "x"},
+        {"type": "entity", "board": "b", "entity": "x", "request": "r"},
+    ],
+)
+def test_only_events_without_an_identity_get_an_id(read, event):
+    needs_one = events.identity(codec.parse(event)) is None
+    assert read_head(orjson.dumps(event)).counts_each_time() == needs_one
+    first, second = events_of(read(json_lines(event, event), with_ids=True))
+    assert (first != second, first | {"id": None}) == (needs_one, event | {"id": None})
+
+
+def test_ids_come_from_the_content_alone(read):
+    def ids(content, name="a.json"):
+        return [event["id"] for event in events_of(read(content, name, with_ids=True))]
+
+    original = ids(json_lines(VOTE, VOTE))
+    assert ids(json_lines(VOTE, VOTE).replace(b"\n", b"\r\n\r\n"), "b.txt") == original
+    assert ids(json.dumps([VOTE, VOTE], indent=1)) == original
+    assert not set(ids(json_lines(VOTE, VOTE, VOTE))) & set(original)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (json_lines(VOTE) + b'\n{"type": "comp', "line 3: not a JSON object"),
+        (json_lines(VOTE, 5), "line 2: not a JSON object"),
+        (json_lines({"a": "x", "b": "y", "outcome": "a"}, VOTE), "line 1: the event has no `type`"),
+        (b'[\n{"type":"entity"},\n{"type":}\n]', "line 3: not valid JSON"),
+        (b"```\n" + json_lines(VOTE), "line 1 is not JSON"),
+        (b'{"type":"entity","x":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "line 1: not a JSON object"),
+        (b'{"partition":0,"offset":0,"append_time":1,"raw":"!"}', "line 1: .*damaged"),
+    ],
+    ids=range(7),
+)
+def test_bad_json_names_its_line(read, content, cause):
+    with pytest.raises(BadFile, match=cause):
+        read(content)
+
+
+def test_an_export_loses_its_envelope_and_keeps_its_append_times(read):
+    moved, spread = (
+        VOTE | {"first_appended": 5, "offset": "mine"},
+        json.dumps(VOTE, indent=1).encode() + b"\n",
+    )
+    source = read(export((0, EVERYWHERE), (0, moved), (1, EVERYWHERE), (1, spread), (1, b"junk", "not JSON")))
+    assert events_of(source) == [
+        EVERYWHERE | {"first_appended": 1_000},
+        moved,
+        VOTE | {"first_appended": 1_003},
+    ]
+    assert source.summary == "Took 3 events from an export. Left out: records that the log rejected (1)."
+
+
+def test_rejected_records_can_be_brought_home(read):
+    source = read(export((0, VOTE), (1, VOTE, "wrong partition"), (1, b"", "empty")), rejected=True)
+    assert events_of(source) == [VOTE | {"first_appended": 1_001}]
+    assert "accepted (1); rejected records that are not valid events (1)" in source.summary
+    for content in (json_lines(VOTE), "winner,loser\nx,y"):
+        with pytest.raises(BadFile, match="--rejected is for"):
+            read(content, rejected=True)

@@ -1,0 +1,59 @@
+import pytest
+
+from streamrank.files.records import BadFile, utc_milliseconds
+from tests.files.reading import events_of
+
+DAY, AFTERNOON = utc_milliseconds("2024-01-31"), utc_milliseconds("2024-01-31T15:00")
+SPELLINGS = {
+    DAY: "2024-01-31|2024/1/31|31.01.2024|1/31/2024|1/31/24|31 Jan 2024|31-Jan-24"
+    "|January 31st, 2024|20240131|45322",
+    AFTERNOON: "2024-01-31T15:00:00Z|2024-01-31 15:00|2024-01-31 16:00:00+01:00|2024-01-31T10:00:00.000-0500"
+    "|2024-01-31 15:00:00 UTC|1/31/2024 3:00 PM|Wed, 31 Jan 2024 15:00:00 GMT|1706713200|1706713200000"
+    "|1706713200000000|1706713200000000000|45322,625",
+}
+
+
+def times(read, cells, **options):
+    source = read("winner;loser;date\n" + "".join(f"x;y;{cell}\n" for cell in cells), **options)
+    return [event.get("time") for event in events_of(source)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "time"), [(c, t) for t, cells in SPELLINGS.items() for c in cells.split("|")]
+)
+def test_spellings(read, cell, time):
+    assert times(read, [cell]) == [time]
+
+
+def test_one_column_may_mix_spellings_and_gaps(read):
+    cells = ["2024-01-31", "", "2024-01-31T15:00:00Z", "1706713200", "31/01/2024", "1872-11-30"]
+    assert times(read, cells) == [DAY, None, AFTERNOON, AFTERNOON, DAY, utc_milliseconds("1872-11-30")]
+
+
+def test_the_order_of_day_and_month_comes_from_the_column_or_a_flag(read):
+    february, january = utc_milliseconds("2024-02-01"), utc_milliseconds("2024-01-02")
+    assert times(read, ["01/02/2024", "31/01/2024"])[0] == february
+    assert times(read, ["01/02/2024", "01/31/2024"])[0] == january
+    assert times(read, ["01/02/2024"], day_first=True) == [february]
+    assert times(read, ["01/02/2024"], month_first=True) == [january]
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("01/02/2024", "--day-first or --month-first"),
+        ("Thu 01 02 2024", "--day-first or --month-first"),
+        ("2024-02-30", "not a date"),
+        ("2024-01-31 15:00 EST", "not a date"),
+        ("yesterday", "not a date"),
+        ("2024", "not a date"),
+        ("nan", "not a date"),
+    ],
+)
+def test_a_doubtful_date_names_its_line(read, cell, cause):
+    with pytest.raises(BadFile, match=f"line 3: column 'date' holds '{cell}'.*{cause}"):
+        times(read, ["2024-01-31", cell])
+
+
+def test_an_empty_flag_keeps_the_column_as_a_tag(read):
+    assert events_of(read("winner,loser,date\nx,y,soon", time=""))[0]["tags"] == {"date": "soon"}
