@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import orjson
@@ -12,6 +12,7 @@ from streamrank import limits
 from streamrank.errors import InvalidEvent
 from streamrank.events import EVERY_BOARD, NAME_FIELDS, Broadcastable, Event
 
+T = TypeVar("T")
 EventLike = Event | Mapping[str, Any]
 
 _decode = msgspec.json.Decoder(Event).decode
@@ -70,6 +71,14 @@ def decode_all(records: Sequence[bytes]) -> tuple[list[Event], dict[int, str]]:
         except InvalidEvent as error:
             causes[index] = str(error)
     return events, causes
+
+
+def decode_output(record: bytes, kind: type[T]) -> T | None:
+    """None for a record that streamrank cannot have written."""
+    try:
+        return msgspec.json.decode(record, type=kind)
+    except _UNREADABLE:
+        return None
 
 
 def _plain(value: Any) -> Any:

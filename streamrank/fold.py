@@ -10,6 +10,8 @@ from streamrank.outputs import Reject
 from streamrank.state import BoardState, Lens
 from streamrank.votes.ledger import Ledger
 
+# Starts the reason for rejecting a valid event that came to the wrong partition.
+MISROUTED = "misrouted: "
 _KEPT_BYTES = 4096
 _AS_LOGGED = Lens()
 
@@ -21,8 +23,8 @@ class Folded:
     boards: set[str]
     repeats: int
     rejects: list[Reject]
-    # The board and id of each request that was answered.
-    answered: list[tuple[str, str]]
+    # The ids of the open requests that were answered.
+    closed: list[str]
 
 
 class Fold:
@@ -67,9 +69,11 @@ class Fold:
         receipt = self.ledger.append(
             events, [offsets[place] for place in places] if causes else offsets, times
         )
-        for board, request in receipt.answered:
-            if state := self._states.get(board):
-                state.requests.open.pop(request, None)
+        closed = [
+            request
+            for board, request in receipt.answered
+            if (state := self._states.get(board)) and state.requests.open.pop(request, None)
+        ]
         for index, cause in receipt.causes.items():
             causes[places[index]] = cause
         rejects = [
@@ -83,7 +87,7 @@ class Fold:
         ]
         if offsets:
             self.position = offsets[-1] + 1
-        return Folded(receipt.boards, receipt.repeats, rejects, receipt.answered)
+        return Folded(receipt.boards, receipt.repeats, rejects, closed)
 
     def names(self) -> list[str]:
         return [name for name, track in self.ledger.tracks.items() if track.rows and name != EVERY_BOARD]
@@ -110,8 +114,8 @@ class Fold:
         count = self._partitions
         if event.board == EVERY_BOARD and isinstance(event, Broadcastable) and 1 < count != event.partitions:
             return (
-                f"a `*` event must reach all {count} partitions: send it through streamrank's client, API or "
-                f'import, or copy it to each partition with "partitions": {count}'
+                f"{MISROUTED}a `*` event must reach all {count} partitions. Send it through streamrank's "
+                f'client, API or import, or copy it to each partition with "partitions": {count}'
             )
         return None
 

@@ -59,6 +59,8 @@ class Ranking(msgspec.Struct, kw_only=True):
     position_effects: list[float] | None = None
     # What being shown first adds to a rating.
     side_bias: float | None = None
+    # Clicks whose impression has not come, or did not show their entity.
+    unjoined_clicks: int = 0
     # Why this board could not be ranked.
     error: str | None = None
     entries: list[Entry] = []

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamrank import codec, limits
 from streamrank.evidence import Evidence
 from streamrank.models.doubt import doubt
 from streamrank.models.problem import POINTS_PER_LOGIT
@@ -50,6 +51,7 @@ class Standings:
         heading = self.heading
         heading.doubt = round(doubt(fit, order), _DIGITS)
         heading.entities, heading.components = len(active), len(set(fit.component[active].tolist()))
+        heading.unjoined_clicks = fit.unjoined_clicks
         heading.order_fixed = verdict.order is not None
         heading.proven = [(all_names[better], all_names[worse]) for better, worse in verdict.proven]
         heading.cycle = [all_names[entity] for entity in verdict.cycle]
@@ -78,6 +80,14 @@ class Standings:
             shown = {entry.entity for entry in entries}
             proven = [pair for pair in proven if pair[0] in shown]
         return msgspec.structs.replace(self.heading, entries=entries, proven=proven)
+
+    def published(self) -> bytes:
+        """The ranking as its topic holds it."""
+        ranking = self.ranking(self.heading.settings.published_entries)
+        while len(record := codec.encode(ranking)) > limits.RANKING_BYTES:
+            ranking = self.ranking(len(ranking.entries) // 2)
+            ranking.cycle = ranking.cycle[: len(ranking.entries)]
+        return record
 
     def ratings(self, places: list[int]) -> list[Rating]:
         board, offset, details = self.heading.board, self.heading.offset, self.details

@@ -79,12 +79,21 @@ class BoardState:
         return len(self._own.rows) + len(self._shared.rows)
 
     @property
+    def entities(self) -> int:
+        """Retired and retracted ones included."""
+        return len(self._own.entities.numbers)
+
+    @property
     def offset(self) -> int:
         return max(self._own.offset, self._shared.offset)
 
     @property
     def evidence(self) -> Evidence:
         return self._current().evidence
+
+    @property
+    def has_votes(self) -> bool:
+        return min(self.evidence.kinds_seen, default=kinds.CLICK) < kinds.CLICK
 
     def standings(self) -> Standings:
         """A fit that fails marks this board's ranking, and so stops no other board."""
@@ -111,7 +120,7 @@ class BoardState:
         heading.settled = heading.reason is not None
         return standings
 
-    def propose(self, limit: int) -> list[Request]:
+    def propose(self, limit: int, most_open: int = _MOST_OPEN_REQUESTS) -> list[Request]:
         """Also closes the open requests that are no longer wanted."""
         derived = self._current()
         evidence = derived.evidence
@@ -120,7 +129,7 @@ class BoardState:
             self.requests.open.clear()
             return []
         pending = self.requests.pending(evidence)
-        most_open = evidence.settings.open_requests or _MOST_OPEN_REQUESTS
+        most_open = evidence.settings.open_requests or most_open
         limit = min(limit, most_open - len(pending), _unspent(evidence) - len(self.requests.open))
         if limit <= 0 or len(evidence.active) < 2:
             return []

@@ -1,5 +1,6 @@
 """What the rest of streamrank needs from a log. Kafka and SQLite both provide it."""
 
+from bisect import bisect_left
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -54,8 +55,22 @@ class Batch:
     # A record without a value has b"".
     values: Sequence[bytes]
 
+    def index_of(self, offset: int) -> int:
+        """How many of the records come before that offset."""
+        return bisect_left(self.offsets, offset)
 
-class Log(Protocol):
+    def part(self, start: int, end: int | None = None) -> "Batch":
+        return Batch(
+            self.offsets[start:end], self.times[start:end], self.keys[start:end], self.values[start:end]
+        )
+
+
+class Readable(Protocol):
+    """Enough to replay. An export file provides it too."""
+
+    # Whether a record can be on the wrong partition.
+    checks_routing: bool = True
+
     @property
     def partitions(self) -> int:
         """How many the log had at creation. Every topic but the requests has as many."""
@@ -63,19 +78,8 @@ class Log(Protocol):
     def partition_for(self, topic: Topic, key: bytes) -> int:
         """Where a key lives, by Kafka's default partitioner and the count at creation."""
 
-    async def partitions_of(self, topic: Topic) -> range:
-        """The partitions that exist now, those added after creation included."""
-
     async def bounds(self, topic: Topic, partition: int) -> tuple[int, int]:
         """The first offset still kept, and the one after the last that can be read."""
-
-    async def append(self, topic: Topic, partition: int, records: Sequence[Record]) -> int:
-        """Writes in order, and returns the last record's offset once all are durable."""
-
-    async def append_all(
-        self, topic: Topic, records: Mapping[int, Sequence[Record]]
-    ) -> dict[int, Sequence[int]]:
-        """`append` to several partitions, giving each record's offset: other writers' may lie between."""
 
     def read(
         self, topic: Topic, partition: int, start: int = 0, end: int | None = None
@@ -84,5 +88,18 @@ class Log(Protocol):
 
         Events that are gone raise LogError. Other topics begin with whatever is still kept.
         """
+
+
+class Log(Readable, Protocol):
+    async def partitions_of(self, topic: Topic) -> range:
+        """The partitions that exist now, those added after creation included."""
+
+    async def append(self, topic: Topic, partition: int, records: Sequence[Record]) -> int:
+        """Writes in order, and returns the last record's offset once all are durable."""
+
+    async def append_all(
+        self, topic: Topic, records: Mapping[int, Sequence[Record]]
+    ) -> dict[int, Sequence[int]]:
+        """`append` to several partitions, giving each record's offset: other writers' may lie between."""
 
     async def close(self) -> None: ...

@@ -13,6 +13,7 @@ from streamrank.models.solver import solve
 from streamrank.settings import Settings
 from streamrank.votes.arrays import Floats, Ints
 from streamrank.votes.tally import Tally
+from streamrank.votes.view import Votes
 
 # Fixed, so that the answer is unique.
 _ROUNDS_WITH_PICKS = 2
@@ -36,6 +37,9 @@ class Fit:
     side_bias: float | None = None
     judge_side_biases: Floats | None = None
     judges: Judges | None = None
+    unjoined_clicks: int = 0
+    # Only on request: each pair's final weight, and what effects added to its logit.
+    weighed: tuple[Floats, Floats] | None = None
 
 
 # Yields each problem that it needs solved, so that many boards can share a call of the solver.
@@ -55,6 +59,13 @@ def fit_all(fittings: Sequence[Fitting]) -> list[Fit]:
     return [fits[index] for index in range(len(fittings))]
 
 
+def weighed_fit(votes: Votes, settings: Settings) -> tuple[Pairs, Fit]:
+    """A fit that keeps what each pair contributed."""
+    pairs = Pairs(votes, has_lists=True)
+    pairs.decay(settings, votes.track.now)
+    return pairs, fit_all([from_pairs(pairs, settings, keep_weights=True)])[0]
+
+
 def from_counts(tally: Tally) -> Fitting:
     """For a board of plain comparisons, where the pair counts say everything."""
     counts, appearances = tally.counts()
@@ -62,7 +73,7 @@ def from_counts(tally: Tally) -> Fitting:
     return Fit(*solution, appearances)
 
 
-def from_pairs(pairs: Pairs, settings: Settings) -> Fitting:
+def from_pairs(pairs: Pairs, settings: Settings, *, keep_weights: bool = False) -> Fitting:
     design, entities = Design(pairs, settings), pairs.entities
     rounds = _ROUNDS_WITH_JUDGES if settings.weigh_judges else _ROUNDS_WITH_PICKS if pairs.picks else 1
     strengths, effects = np.zeros(entities), design.expected
@@ -83,7 +94,9 @@ def from_pairs(pairs: Pairs, settings: Settings) -> Fitting:
         size[:entities],
         pairs.appearances,
     )
-    fit.judges = judges
+    fit.judges, fit.unjoined_clicks = judges, pairs.unjoined_clicks
+    if keep_weights:
+        fit.weighed = weight * trust[design.judge] if judges else weight, design.leans(solution.x)
     if design.positions:
         fit.position_effects = effects[: design.positions] - effects[0]
     if design.sided is not None:

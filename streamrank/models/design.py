@@ -61,6 +61,11 @@ class Design:
     def effects(self, x: Floats) -> Floats:
         return self.expected + np.append(x[self.pairs.entities :], 0)
 
+    def leans(self, x: Floats) -> Floats:
+        """What the effects add to each pair's logit."""
+        effects = self.effects(x)
+        return effects[self.plus] - effects[self.minus]
+
     def side_biases(self, x: Floats) -> Floats:
         """Of each judge, the board's share included."""
         effects = self.effects(x)

@@ -34,12 +34,11 @@ class Judges(NamedTuple):
 def assess(design: Design, solution: Solution, weight: Floats, trust: Floats) -> Judges:
     """`solution` was fitted to the pairs at `weight`, times the `trust` in each judge."""
     pairs, judge, count = design.pairs, design.judge, len(design.judges)
-    effects = design.effects(solution.x)
-    lean = effects[design.plus] - effects[design.minus]
+    lean = design.leans(solution.x)
     gap, variance = _without_own_votes(design, solution, weight * trust[judge], lean)
     if design.sided is not None:
         # A judge's own lean is no excuse; only the board's is.
-        lean[design.sided] = -effects[design.positions]
+        lean[design.sided] = -design.effects(solution.x)[design.positions]
     edge = logistic(attenuation(variance) * (gap + lean)) - 0.5
     evidence = weight.clip(max=1)
     belief = np.empty((len(_KINDS), count))

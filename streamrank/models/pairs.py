@@ -35,8 +35,11 @@ class Pairs:
         self.comparisons = len(self.rows)
         self.appearances = np.bincount(np.append(self.first, self.second), minlength=self.entities)
         self.picks: Picks | None = None
+        self.unjoined_clicks = 0
         if has_lists:
-            self._add_lists(lists_of(votes))
+            lists = lists_of(votes)
+            self.unjoined_clicks = lists.unjoined_clicks
+            self._add_lists(lists)
 
     def weights(self, strengths: Floats, positions: Floats) -> Floats:
         """A pick beats each entity passed over, weighted by the chance that one of the two is picked.
@@ -104,7 +107,7 @@ class Pairs:
 
 
 def position_curve(settings: Settings, positions: int) -> Floats:
-    """What each position is expected to add, in logits. Attention falls as 1 / position past a given curve."""
+    """What each position is expected to add, in logits. Past a given curve, attention is 1 / position."""
     given = np.array(settings.position_curve or (1.0,))
     rest = given[-1] * len(given) / np.arange(len(given) + 1, positions + 1)
     return np.log(np.append(given, rest)[:positions] / given[0])

@@ -12,7 +12,7 @@ Mask = NDArray[np.bool_]
 
 def spans(starts: Ints, sizes: Ints) -> Ints:
     """The indexes start, start + 1, ... of each span, one span after another."""
-    shifts = (starts - (sizes.cumsum() - sizes)).repeat(sizes)
+    shifts: Ints = (starts - (sizes.cumsum() - sizes)).repeat(sizes)
     return shifts + np.arange(len(shifts))
 
 

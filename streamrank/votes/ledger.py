@@ -58,7 +58,7 @@ class Receipt:
     boards: set[str] = field(default_factory=set)
     repeats: int = 0
     causes: dict[int, str] = field(default_factory=dict)
-    # The board and request of each accepted answer.
+    # The board and request of each answer, repeats included.
     answered: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -100,6 +100,8 @@ class Ledger:
             receipt.boards.add(event.board)
             if repeats._content(event.board, place) == self._content(event.board, row):
                 receipt.repeats += 1
+                if request := getattr(event, "request", None):
+                    receipt.answered.append((event.board, request))
             else:
                 receipt.causes[index] = _conflict(event)
         return receipt

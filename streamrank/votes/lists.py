@@ -57,4 +57,5 @@ def _clicked(votes: Votes, clicks: Ints, rows: Ints, is_impression: Mask, starts
     joins = (rows[lists] == targets) & is_impression[lists] & (known[entity] == wanted)
     lists, entity = lists[joins], entity[joins]
     shown = ledger.members.take(spans(starts[lists], sizes[lists]))
-    return spans((sizes.cumsum() - sizes)[lists], sizes[lists])[shown == entity.repeat(sizes[lists])]
+    is_clicked: Mask = shown == entity.repeat(sizes[lists])
+    return spans((sizes.cumsum() - sizes)[lists], sizes[lists])[is_clicked]

@@ -62,7 +62,7 @@ class Snapshots:
         self._mark(tuple(tracks))
         return msgspec.msgpack.encode(delta)
 
-    def load(self, data: bytes) -> None:
+    def load(self, data: bytes | bytearray) -> None:
         ledger, delta = self._ledger, msgspec.msgpack.decode(data, type=_Delta)
         for (column, start), values in zip(self._columns(), delta.columns, strict=True):
             column.load(start, values)

@@ -41,13 +41,13 @@ class Tally:
         entities = len(self._votes.names)
         _, a, b, score, weight = self._votes.comparisons(self._kept[0] if self._kept else 0)
         appearances = np.bincount(a, minlength=entities) + np.bincount(b, minlength=entities)
-        columns = (a, b, score * weight, weight)
+        wins = score * weight
         if self._kept:
             _, kept, kept_appearances = self._kept
             appearances[: len(kept_appearances)] += kept_appearances
-            a, b, wins, total = map(np.concatenate, zip(kept, columns, strict=True))
-            columns = (a, b, wins, total)
-        counts = count_pairs(*columns, entities)
+            a, b = np.append(kept.low, a), np.append(kept.high, b)
+            wins, weight = np.append(kept.low_wins, wins), np.append(kept.total, weight)
+        counts = count_pairs(a, b, wins, weight, entities)
         events = len(self._votes)
         worth_keeping = events >= _KEEP_FROM and 4 * len(counts.low) <= events
         self._kept = (events, counts, appearances) if worth_keeping else None

@@ -1,0 +1,3 @@
+from streamrank.cli import main
+
+main()

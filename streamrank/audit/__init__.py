@@ -1,0 +1,1 @@
+"""Replays the log against what was published or saved."""

@@ -1,0 +1,148 @@
+"""Checks each claim at its own offset, so that live traffic raises no false alarm."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
+
+from streamrank import codec
+from streamrank.audit.compare import ranking_differences, row_differences
+from streamrank.fold import Fold
+from streamrank.log.port import Log, Readable, Topic
+from streamrank.outputs import Ranking, Rating, rating_key
+from streamrank.replay import Progress, batches, home, new_fold, partitions_for, pausing, replay_partition
+from streamrank.standings import Standings
+from streamrank.state import standings_of
+from streamrank.views import read_table
+
+
+@dataclass
+class Finding:
+    """The audit of one board."""
+
+    board: str
+    # Of the ranking. None when the board has none yet.
+    offset: int | None = None
+    rows: int = 0
+    # Events in the log that the ranking does not count yet. That is lag, not a fault.
+    lag: int = 0
+    differences: list[str] = field(default_factory=list)
+
+
+@dataclass
+class _Claim:
+    """What is said to hold for a board at one offset."""
+
+    finding: Finding
+    offset: int
+    ranking: Ranking | None = None
+    rows: list[Rating] = field(default_factory=list)
+    # Every entity that has a row, at any offset. None where there is no table to check.
+    in_table: set[str] | None = None
+
+
+async def audit_published(log: Log, board: str | None, progress: Progress | None = None) -> list[Finding]:
+    findings: list[Finding] = []
+    for partition in partitions_for(log, board):
+        # Rankings are written last and read first, so the rows are at least as new as they are.
+        rankings = await read_table(log, Topic.RANKINGS, partition)
+        prefix = b"" if board is None else rating_key(board, "").removesuffix(b'"]')
+        ratings = await read_table(log, Topic.RATINGS, partition, prefix)
+        if board is not None:
+            rankings = {key: value for key, value in rankings.items() if key == board.encode()}
+        by_board, claims = _claims(rankings, ratings)
+        fold = await _check(log, partition, claims, progress)
+        for name in fold.names():
+            if board in (None, name) and by_board.setdefault(name, Finding(name)).offset is None:
+                by_board[name].lag = fold.board(name).events
+        findings += by_board.values()
+    return sorted(findings, key=lambda finding: finding.board)
+
+
+async def audit_saved(
+    log: Readable, rankings: Sequence[Ranking], progress: Progress | None = None
+) -> list[Finding]:
+    claims = [_Claim(Finding(ranking.board, ranking.offset), ranking.offset, ranking) for ranking in rankings]
+    by_partition: defaultdict[int, list[_Claim]] = defaultdict(list)
+    for claim in claims:
+        by_partition[home(log, claim.finding.board)].append(claim)
+    for partition, some in by_partition.items():
+        await _check(log, partition, some, progress)
+    return [claim.finding for claim in claims]
+
+
+def _claims(
+    rankings: dict[bytes, bytes], ratings: dict[bytes, bytes]
+) -> tuple[dict[str, Finding], list[_Claim]]:
+    findings: dict[str, Finding] = {}
+    claims: dict[tuple[str, int], _Claim] = {}
+    for key, value in rankings.items():
+        board, ranking = key.decode(errors="replace"), codec.decode_output(value, Ranking)
+        finding = findings[board] = Finding(board)
+        if ranking is None or ranking.board != board:
+            finding.differences.append("what is published under its key is not its ranking")
+        else:
+            finding.offset = ranking.offset
+            claims[board, ranking.offset] = _Claim(finding, ranking.offset, ranking, in_table=set())
+    for key, value in ratings.items():
+        row = codec.decode_output(value, Rating)
+        board = row.board if row else key.decode(errors="replace")
+        finding = findings.setdefault(board, Finding(board))
+        if row is None or key != rating_key(row.board, row.entity):
+            finding.differences.append(f"the rating table holds something else under {key[:100]!r}")
+            continue
+        finding.rows += 1
+        # A row older than the ranking was left because it had not changed, so it must still hold there.
+        offset = row.offset if finding.offset is None else max(row.offset, finding.offset)
+        claims.setdefault((board, offset), _Claim(finding, offset)).rows.append(row)
+        if finding.offset is not None and (in_table := claims[board, finding.offset].in_table) is not None:
+            in_table.add(row.entity)
+    return findings, list(claims.values())
+
+
+async def _check(log: Readable, partition: int, claims: list[_Claim], progress: Progress | None) -> Fold:
+    latest = await replay_partition(log, partition, progress=progress)
+    async for claim, standings in _replayed(log, latest, claims):
+        finding = claim.finding
+        if standings is None:
+            finding.differences.append(f"the log has no events for this board up to offset {claim.offset:,}")
+            continue
+        if claim.ranking:
+            finding.lag = latest.board(finding.board).events - standings.heading.events
+            finding.differences += ranking_differences(claim.ranking, standings)
+        if claim.rows and not standings.heading.error:
+            if not claim.ranking and standings.heading.offset != claim.offset:
+                finding.differences.append(
+                    f"a rating row has offset {claim.offset:,}, which is not this board's"
+                )
+            finding.differences += row_differences(claim.rows, standings)
+        if claim.in_table is not None and (missing := set(standings.names) - claim.in_table):
+            # The row of an entity that has gone since may be deleted already.
+            evidence = latest.board(finding.board).evidence
+            missing.intersection_update(evidence.names[entity] for entity in evidence.active)
+            finding.differences += [f"the rating table lacks {name!r}" for name in sorted(missing)]
+    return latest
+
+
+async def _replayed(
+    log: Readable, latest: Fold, claims: list[_Claim]
+) -> AsyncIterator[tuple[_Claim, Standings | None]]:
+    """Most claims are about the end of the log. Only the others need a second replay."""
+    current: list[_Claim] = []
+    earlier: defaultdict[int, list[_Claim]] = defaultdict(list)
+    for claim in claims:
+        if not latest.has(claim.finding.board):
+            yield claim, None
+        elif claim.offset >= latest.board(claim.finding.board).offset:
+            current.append(claim)
+        else:
+            earlier[claim.offset].append(claim)
+    for claim, standings in zip(
+        current, standings_of([latest.board(c.finding.board) for c in current]), strict=True
+    ):
+        yield claim, standings
+    if earlier:
+        fold = new_fold(log, latest.lens.partition)
+        async for offset in pausing(fold, batches(log, latest.lens.partition), earlier):
+            for claim in earlier[offset]:
+                board = claim.finding.board
+                yield claim, fold.board(board).standings() if fold.has(board) else None

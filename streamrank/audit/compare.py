@@ -1,0 +1,77 @@
+"""How a ranking or a rating row differs from the replay, in words."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from streamrank.outputs import Entry, Ranking, Rating
+from streamrank.standings import Standings
+
+TOLERANCE = 0.1
+# Other processors may round the last digit of a rating the other way.
+_ROUNDING = 1e-5
+_TOLERANCES = dict.fromkeys(("rating", "low", "high", "side_bias", "position_effects"), TOLERANCE) | {
+    "doubt": 1e-3
+}
+
+
+def ranking_differences(claimed: Ranking, replayed: Standings) -> Iterator[str]:
+    published = msgspec.json.decode(replayed.published(), type=Ranking)
+    if claimed.algorithm != published.algorithm:
+        yield f"it was made by algorithm {claimed.algorithm}: audit it with the release that made it"
+    yield from _fields(claimed, published, ignoring=("entries", "settings", "proven", "cycle", "algorithm"))
+    yield from (f"setting {text}" for text in _fields(claimed.settings, published.settings))
+    # A saved ranking may go on past the published entries, with rows of the rating table.
+    longer = replayed.ranking(max(len(claimed.entries), len(published.entries)))
+    if (claimed.proven, claimed.cycle) not in ((each.proven, each.cycle) for each in (published, longer)):
+        yield "the proven pairs differ from the replay's"
+    if len(claimed.entries) != len(longer.entries):
+        yield f"it has {len(claimed.entries):,} entries, and the replay {len(longer.entries):,}"
+    if claimed.entries != longer.entries:
+        yield from _entries(claimed.entries, replayed.ranking(), len(published.entries))
+
+
+def row_differences(rows: Sequence[Rating], replayed: Standings) -> Iterator[str]:
+    expected = {row.entity: row for row in replayed.ratings(list(range(len(replayed.names))))}
+    for row in rows:
+        if row.entity not in expected:
+            yield f"the rating table has {row.entity!r}, and the replay does not"
+        else:
+            for text in _fields(row, expected[row.entity], ignoring=("offset",)):
+                yield f"rating table, {row.entity!r}: {text}"
+
+
+def _entries(claimed: list[Entry], replayed: Ranking, leading: int) -> Iterator[str]:
+    expected = {entry.entity: entry for entry in replayed.entries}
+    for rank, (entry, rightful) in enumerate(zip(claimed, replayed.entries, strict=False), 1):
+        own = expected.pop(entry.entity, None)
+        if own is None:
+            yield f"{entry.entity!r} at rank {rank} is not in the replay, or is listed twice"
+            continue
+        gap = abs(own.rating - rightful.rating)
+        is_near_tie = 0 < gap < _ROUNDING if rank <= leading else gap < TOLERANCE
+        if entry.rank != rank or not (own is rightful or is_near_tie):
+            yield f"{entry.entity!r} has rank {entry.rank} at place {rank}, and rank {own.rank} in the replay"
+        yield from (f"{entry.entity!r}: {text}" for text in _fields(entry, own, ignoring=("rank",)))
+
+
+def _fields(claimed: msgspec.Struct, expected: msgspec.Struct, ignoring: Sequence[str] = ()) -> Iterator[str]:
+    for name in expected.__struct_fields__:
+        found, wanted = getattr(claimed, name), getattr(expected, name)
+        if found != wanted and name not in ignoring and not _near(found, wanted, _TOLERANCES.get(name)):
+            yield f"{name} is {_shown(found)}, and the replay gives {_shown(wanted)}"
+
+
+def _near(found: Any, wanted: Any, tolerance: float | None) -> bool:
+    if tolerance is None or found is None or wanted is None:
+        return False
+    if isinstance(found, list):
+        return len(found) == len(wanted) and all(
+            _near(*pair, tolerance) for pair in zip(found, wanted, strict=True)
+        )
+    return bool(abs(found - wanted) <= tolerance)
+
+
+def _shown(value: Any) -> str:
+    return msgspec.json.encode(value).decode()[:100]

@@ -1,0 +1,27 @@
+"""The list of commands."""
+
+import typer
+
+from streamrank.cli import auditing, demo, ranking, serve, transfer, understanding
+
+app = typer.Typer(
+    help="Rankings from noisy comparisons, rebuilt and audited from an append-only log.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+app.command()(demo.demo)
+app.command()(serve.run)
+app.command("import")(transfer.import_)
+app.command()(transfer.export)
+app.command()(ranking.rank)
+app.command()(ranking.show)
+app.command()(ranking.replay)
+app.command()(auditing.audit)
+app.command()(understanding.explain)
+app.command()(understanding.judges)
+app.command()(understanding.diff)
+app.command()(understanding.history)

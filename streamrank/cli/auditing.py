@@ -1,0 +1,96 @@
+"""The `audit` command."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamrank.cli import options
+from streamrank.cli.options import DEFAULT_LOG, AnyBoard, LogUrl, command
+from streamrank.errors import StreamrankError
+
+if TYPE_CHECKING:
+    from streamrank.audit.check import Finding
+    from streamrank.outputs import Ranking
+
+_MOST_DIFFERENCES, _MOST_BOARDS = 10, 50
+
+
+@command
+async def audit(
+    board: AnyBoard = None,
+    log: LogUrl = DEFAULT_LOG,
+    ranking: Annotated[
+        Path | None,
+        typer.Option(help="Rankings saved as JSON, to check instead. --log may then be an export."),
+    ] = None,
+) -> None:
+    """Check published or saved rankings against a replay. Exits 0 only if they agree."""
+    from streamrank.audit.check import audit_published, audit_saved
+    from streamrank.cli.progress import reading_bar
+    from streamrank.log import opened
+
+    if ranking is None:
+        async with opened(log) as live, reading_bar("Auditing", live, board) as advance:
+            findings = await audit_published(live, board, advance)
+    else:
+        saved = _saved(ranking, board)
+        async with options.readable(log) as source, reading_bar("Auditing", source, board) as advance:
+            findings = await audit_saved(source, saved, advance)
+    report(findings)
+
+
+def report(findings: list["Finding"]) -> None:
+    """Raises unless something was proven and nothing differs."""
+    from streamrank.cli.tables import printable
+    from streamrank.files.records import counted
+
+    wrong = [finding for finding in findings if finding.differences]
+    proven = [finding for finding in findings if finding.offset is not None and not finding.differences]
+    for finding in findings if len(findings) <= _MOST_BOARDS else wrong[:_MOST_BOARDS]:
+        print(printable(f"{finding.board}: {_verdict(finding)}"))
+        for difference in finding.differences[:_MOST_DIFFERENCES]:
+            print(f"  {printable(difference)}")
+        if (more := len(finding.differences) - _MOST_DIFFERENCES) > 0:
+            print(f"  ... and {more:,} more")
+    sys.stdout.flush()
+    if wrong:
+        first = f"{wrong[0].board}: {wrong[0].differences[0]}"
+        raise StreamrankError(f"the audit failed on {counted(len(wrong), 'board')}; first, {first}")
+    if not proven:
+        raise StreamrankError("nothing is published to audit: start `streamrank run`, or give --ranking")
+    lag = sum(finding.lag for finding in findings)
+    later = f" The log has {counted(lag, 'later event')}." if lag else ""
+    print(f"Audit passed: {counted(len(proven), 'ranking')} checked against the replay.{later}")
+
+
+def _verdict(finding: "Finding") -> str:
+    if finding.differences:
+        return "DIFFERS from the replay"
+    if finding.offset is None:
+        return f"not published yet; lag {finding.lag:,}"
+    rows = f" and its {finding.rows:,} rating rows equal" if finding.rows else " equals"
+    return f"ok, the ranking{rows} the replay to offset {finding.offset}; lag {finding.lag:,}"
+
+
+def _saved(path: Path, board: str | None) -> list["Ranking"]:
+    """One ranking, one a line, or a list of them."""
+    import msgspec
+
+    from streamrank.outputs import Ranking
+
+    data = path.read_bytes()
+    try:
+        values = msgspec.json.Decoder().decode_lines(data.decode(json.detect_encoding(data)))
+        rankings = msgspec.convert(
+            [each for v in values for each in (v if type(v) is list else [v])], list[Ranking]
+        )
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise StreamrankError(
+            f"{path} does not hold rankings as `--format json` prints them: {error}"
+        ) from None
+    if not (rankings := [ranking for ranking in rankings if board in (None, ranking.board)]):
+        raise StreamrankError(f"{path} holds no ranking" + (f" of board {board!r}" if board else ""))
+    return rankings

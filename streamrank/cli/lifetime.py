@@ -1,0 +1,26 @@
+"""What the commands that keep running share."""
+
+import asyncio
+import logging
+import signal
+
+
+def log_to_stderr(level: str = "INFO") -> None:
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("streamrank").setLevel(level)
+    # It reports each retry as an error. The log port says when the broker is really out of reach.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+
+async def until_stopped() -> None:
+    """Returns at SIGINT or SIGTERM. A second signal ends the process at once."""
+    loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+    previous = {
+        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopped.set))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        await stopped.wait()
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,169 @@
+"""Options that several commands share, and what their text means."""
+
+import dataclasses
+import functools
+import inspect
+import json
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from datetime import UTC, date, datetime, time
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
+
+import typer
+
+from streamrank.errors import StreamrankError
+from streamrank.files.options import ReadOptions
+
+if TYPE_CHECKING:
+    from streamrank.log.port import Readable
+    from streamrank.replay import Point, WhatIf
+
+P = ParamSpec("P")
+DEFAULT_LOG = "streamrank.db"
+# No log has this many records, and no event is older than this many milliseconds after 1970.
+_FIRST_TIME = 10**12
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+
+
+LogUrl = Annotated[
+    str,
+    typer.Option("--log", envvar="STREAMRANK_LOG", help="A file, or kafka://host:port[,host:port][/prefix]."),
+]
+Partitions = Annotated[
+    int | None, typer.Option(help="For a new log. Boards are spread over them. [default: 1]")
+]
+OneBoard = Annotated[str, typer.Argument(metavar="BOARD")]
+AnyBoard = Annotated[str | None, typer.Argument(metavar="[BOARD]", help="Every board if left out.")]
+FormatOption = Annotated[Format, typer.Option("--format")]
+Top = Annotated[
+    int | None, typer.Option(min=1, help="Leading entries only. [default: 100 in a table, else all]")
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="OFFSET|TIME", help="Inclusive. A time is an append time.")
+]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="What if this setting held?")
+]
+Where = Annotated[list[str] | None, typer.Option(metavar="TAG=VALUE", help="Count only votes with this tag.")]
+
+_READ_HELP = {
+    "board": "Put every event on this board. [default: the file's own, else its name]",
+    "a": "Column of the entity shown first.",
+    "b": "Column of the entity shown second.",
+    "winner": "Column with a side, a name, or 1 and 0 for whether a won.",
+    "score_a": "Column of the first entity's score.",
+    "score_b": "Column of the second entity's score.",
+    "judge": "Column of the judge.",
+    "time": "Column of the time.",
+    "id": "Column of the event id. No column is one unless named here.",
+    "board_column": "Column of the board.",
+    "weight": "Column of the weight.",
+    "winner_is": "'name' or 'side', where the winner column could be either.",
+    "day_first": "01/02/2024 is in February.",
+    "month_first": "01/02/2024 is in January.",
+    "sheet": "Sheet of a workbook.",
+    "encoding": "Of a file that is not Unicode, such as cp1252.",
+    "rejected": "From an export, take only the rejected records that are valid events.",
+}
+
+
+def command(body: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    @functools.wraps(body)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        import asyncio
+
+        asyncio.run(body(*args, **kwargs))
+
+    return run
+
+
+def with_read_options(body: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command one flag for each field of ReadOptions, and passes them on as `reading`."""
+    fields = dataclasses.fields(ReadOptions)
+
+    def run(**arguments: Any) -> None:
+        reading = ReadOptions(**{field.name: arguments.pop(field.name) for field in fields})
+        body(reading=reading, **arguments)
+
+    parameters = [each for each in inspect.signature(body).parameters.values() if each.name != "reading"]
+    for field in fields:
+        option = typer.Option(f"--{field.name.replace('_', '-')}", help=_READ_HELP.get(field.name))
+        kind = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(
+            inspect.Parameter(
+                field.name, kind, default=field.default, annotation=Annotated[field.type, option]
+            )
+        )
+    run.__name__, run.__doc__ = body.__name__, body.__doc__
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    return run
+
+
+@asynccontextmanager
+async def readable(url: str) -> AsyncIterator["Readable"]:
+    """A log, or an export of one."""
+    from streamrank.files.export import ExportedLog, is_export
+    from streamrank.log import opened
+
+    if is_export(Path(url)):
+        yield ExportedLog(Path(url))
+    else:
+        async with opened(url) as log:
+            yield log
+
+
+def what_if(assignments: list[str] | None, tags: list[str] | None = None) -> "WhatIf":
+    from streamrank import settings
+    from streamrank.replay import WhatIf
+
+    given = {key: _value(text) for key, text in _pairs("--set", assignments).items()}
+    return WhatIf(settings.checked(given), _pairs("--where", tags))
+
+
+def point(text: str | None, flag: str = "--until") -> "Point":
+    """A time without a zone is in UTC, and a date means the end of that day."""
+    from streamrank.events import milliseconds
+    from streamrank.replay import Point
+
+    if text is None:
+        return Point()
+    if text.isascii() and text.isdigit():
+        return Point(offset=int(text)) if int(text) < _FIRST_TIME else Point(time=int(text))
+    try:
+        is_date = len(text) <= len("2024-01-31")
+        moment = (
+            datetime.combine(date.fromisoformat(text), time(23, 59, 59, 999_000))
+            if is_date
+            else datetime.fromisoformat(text)
+        )
+    except ValueError:
+        raise StreamrankError(
+            f"{flag} takes an offset, or a time such as 2024-01-31T12:00:00Z; not {text!r}"
+        ) from None
+    return Point(time=milliseconds(moment if moment.tzinfo else moment.replace(tzinfo=UTC)))
+
+
+def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        key, equals, value = text.partition("=")
+        if not key or not equals:
+            raise StreamrankError(f"{flag} takes NAME=VALUE, not {text!r}")
+        if pairs.setdefault(key.strip(), value) != value:
+            raise StreamrankError(f"{flag} gives {key!r} two different values")
+    return pairs
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text.lower())
+    except ValueError:
+        return text.strip()

@@ -1,0 +1,101 @@
+"""Commands that print rankings."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamrank.cli import options
+from streamrank.cli.options import (
+    DEFAULT_LOG,
+    AnyBoard,
+    Format,
+    FormatOption,
+    LogUrl,
+    Set,
+    Top,
+    Until,
+    Where,
+    command,
+    with_read_options,
+)
+from streamrank.errors import StreamrankError
+from streamrank.files.options import ReadOptions
+
+if TYPE_CHECKING:
+    from streamrank.state import BoardState
+
+
+@with_read_options
+def rank(
+    file: Annotated[str, typer.Argument(help="Votes or events; - for standard input.")],
+    reading: ReadOptions,
+    settings: Set = None,
+    where: Where = None,
+    output: FormatOption = Format.TABLE,
+    top: Top = None,
+) -> None:
+    """Rank a file, without a log."""
+    from streamrank.cli.sources import folded_file
+
+    fold = folded_file(file, reading, options.what_if(settings, where))
+    _print([fold.board(name) for name in fold.names()], output, top, where)
+
+
+@command
+async def show(
+    board: AnyBoard = None, log: LogUrl = DEFAULT_LOG, output: FormatOption = Format.TABLE, top: Top = None
+) -> None:
+    """Print what is published now."""
+    from streamrank.cli.printing import entry_limit, print_rankings
+    from streamrank.log import opened
+    from streamrank.whole import whole_rankings
+
+    async with opened(log) as source:
+        rankings = await whole_rankings(source, board, entry_limit(output, top))
+    if not rankings:
+        nothing = "nothing is published" + ("" if board is None else f" for board {board!r}")
+        raise StreamrankError(f"{nothing}: start `streamrank run`, or use `streamrank replay`")
+    print_rankings(rankings, output)
+
+
+@command
+async def replay(
+    board: AnyBoard = None,
+    log: LogUrl = DEFAULT_LOG,
+    until: Until = None,
+    settings: Set = None,
+    where: Where = None,
+    output: FormatOption = Format.TABLE,
+    top: Top = None,
+) -> None:
+    """Rebuild rankings from the log, or an export of it, alone."""
+    from streamrank import replay as replaying
+    from streamrank.cli.progress import reading_bar
+
+    point, what_if = options.point(until), options.what_if(settings, where)
+    async with options.readable(log) as source, reading_bar("Replaying", source, board) as advance:
+        if board is not None:
+            boards = [(await replaying.replay(source, board, point, what_if, advance)).board(board)]
+        elif point.offset is not None and source.partitions > 1:
+            raise StreamrankError("each partition has its own offsets: name a board, or give --until a time")
+        else:
+            folds = [
+                await replaying.replay_partition(source, n, point, what_if, advance)
+                for n in range(source.partitions)
+            ]
+            boards = [fold.board(name) for fold in folds for name in fold.names()]
+    if not boards:
+        print("The log has no boards" + (" at that point." if until else "."), file=sys.stderr)
+    _print(boards, output, top, where)
+
+
+def _print(boards: list["BoardState"], output: Format, top: int | None, where: list[str] | None) -> None:
+    from streamrank.cli.printing import entry_limit, print_rankings
+    from streamrank.state import standings_of
+
+    if where and not any(board.has_votes for board in boards):
+        raise StreamrankError(f"no vote has the tags {', '.join(where)}")
+    boards.sort(key=lambda board: board.name)
+    limit = entry_limit(output, top)
+    print_rankings((standings.ranking(limit) for standings in standings_of(boards)), output)

@@ -1,0 +1,80 @@
+"""Commands that move events into and out of the log."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from streamrank.cli.options import DEFAULT_LOG, LogUrl, Partitions, command, with_read_options
+from streamrank.errors import StreamrankError
+from streamrank.files.options import ReadOptions
+
+
+@with_read_options
+@command
+async def import_(
+    source: Annotated[
+        str, typer.Argument(help="A file; - for standard input; kafka://host:port/topic; or postgresql://...")
+    ],
+    reading: ReadOptions,
+    log: LogUrl = DEFAULT_LOG,
+    follow: Annotated[bool, typer.Option("--follow", help="Go on relaying a topic as it grows.")] = False,
+    partitions: Partitions = None,
+) -> None:
+    """Append a file to the log, or relay another topic into it. Doing it twice counts it once."""
+    from streamrank.log import is_kafka
+
+    if is_kafka(source):
+        await _relay(source, reading, log, follow, partitions)
+    elif follow:
+        raise StreamrankError("--follow needs a kafka:// source")
+    else:
+        await _append_file(source, reading, log, partitions)
+
+
+@command
+async def export(
+    log: LogUrl = DEFAULT_LOG,
+    board: Annotated[str | None, typer.Option(help="This board's records only.")] = None,
+) -> None:
+    """Print the log as JSON Lines, with offsets and append times."""
+    from streamrank.cli.progress import reading_bar
+    from streamrank.files.export import export as write
+    from streamrank.log import opened
+
+    async with opened(log) as source, reading_bar("Exporting", source, board) as advance:
+        await write(source, sys.stdout.buffer, board, advance)
+
+
+async def _append_file(path: str, reading: ReadOptions, url: str, partitions: int | None) -> None:
+    import asyncio
+
+    from streamrank.cli.progress import progress_bar
+    from streamrank.cli.sources import fold_source
+    from streamrank.files.records import counted
+    from streamrank.files.source import read_source
+    from streamrank.log import opened
+    from streamrank.replay import AS_LOGGED
+    from streamrank.writer import append_prepared, prepare
+
+    source = read_source(path, reading, with_ids=True)
+    # Everything is checked before anything is appended, ids that conflict within the file included.
+    fold_source(path, source, AS_LOGGED, "Checking")
+    async with opened(url, create=True, partitions=partitions) as log:
+        with progress_bar("Importing", source.count) as advance:
+            writing: asyncio.Task[object] | None = None
+            for chunk in source.chunks():
+                # The next chunk is prepared while the last is written.
+                prepared = prepare(log, chunk)
+                if writing:
+                    await writing
+                writing = asyncio.create_task(append_prepared(log, prepared))
+                await asyncio.sleep(0)
+                advance(len(chunk))
+            if writing:
+                await writing
+    print(f"Imported {counted(source.count, 'event')}.")
+
+
+async def _relay(source: str, reading: ReadOptions, url: str, follow: bool, partitions: int | None) -> None:
+    raise NotImplementedError

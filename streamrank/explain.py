@@ -1,0 +1,147 @@
+"""What lies behind a rating: the record, the doubt, and the judges."""
+
+import msgspec
+import numpy as np
+from scipy.sparse import coo_array, diags_array
+from scipy.sparse.linalg import cg
+from scipy.special import ndtr
+
+from streamrank.errors import StreamrankError
+from streamrank.evidence import Evidence
+from streamrank.models.bradley_terry import Fit, weighed_fit
+from streamrank.models.doubt import chance_better
+from streamrank.models.pairs import Pairs
+from streamrank.models.problem import POINTS_PER_LOGIT, attenuation, logistic
+from streamrank.outputs import Entry
+from streamrank.state import BoardState
+from streamrank.votes.arrays import Floats, Mask, grouped, sums
+
+_MOST_OPPONENTS, _MOST_JUDGES = 20, 5
+
+
+class NoSuchEntity(StreamrankError):
+    pass
+
+
+class Results(msgspec.Struct):
+    """Against one opponent, or against all when `opponent` is null. A list counts for each pair that it decides."""
+
+    opponent: str | None
+    wins: int
+    losses: int
+    ties: int
+
+
+class Subject(msgspec.Struct):
+    entry: Entry
+    # It is outside these only if an entity that is surely ahead of it, or surely behind, is not.
+    best_rank: int
+    worst_rank: int
+    record: Results
+    # Those met most often.
+    opponents: list[Results]
+
+
+class Influence(msgspec.Struct):
+    judge: str | None
+    votes: int
+    # To first order, how far these votes raise the rating, or with two entities the gap.
+    points: float
+
+
+class Explanation(msgspec.Struct):
+    """The chance, the ranks and the influences come from Bradley-Terry, whatever the board's model."""
+
+    board: str
+    offset: int
+    confidence: float
+    a: Subject
+    judges: list[Influence]
+    b: Subject | None = None
+    head_to_head: Results | None = None
+    chance_a_is_better: float | None = None
+    # False when no chain of votes links the two.
+    comparable: bool | None = None
+
+
+def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
+    ranking, evidence = state.standings().ranking(), state.evidence
+    entries = {entry.entity: entry for entry in ranking.entries}
+    for name in (a, b):
+        if name is not None and name not in entries:
+            raise NoSuchEntity(f"board {state.name!r} has no entity {name!r}, or it is retired")
+    if a == b:
+        raise StreamrankError("name two different entities")
+    pairs, fit = weighed_fit(evidence.votes, evidence.settings)
+    first = evidence.votes.number_of(a)
+    contrast = np.zeros(pairs.entities)
+    contrast[first] = 1
+    if b is None:
+        contrast -= (fit.component == fit.component[first]) / fit.component_size[first]
+    else:
+        contrast[second := evidence.votes.number_of(b)] = -1
+    response, residual = _linearised(pairs, fit, contrast)
+    subject = _subject(evidence, pairs, fit, entries[a])
+    judges = _influences(pairs, residual * (response[pairs.first] - response[pairs.second]))
+    explanation = Explanation(state.name, ranking.offset, evidence.settings.confidence, subject, judges)
+    if b is not None:
+        explanation.b = _subject(evidence, pairs, fit, entries[b])
+        met = np.isin(pairs.first, (first, second)) & np.isin(pairs.second, (first, second))
+        explanation.head_to_head = _results(b, _scores(pairs, first, met))
+        explanation.chance_a_is_better = round(
+            float(ndtr(contrast @ fit.strength / np.sqrt(contrast @ response))), 6
+        )
+        explanation.comparable = bool(fit.component[first] == fit.component[second])
+    return explanation
+
+
+def _subject(evidence: Evidence, pairs: Pairs, fit: Fit, entry: Entry) -> Subject:
+    entity = evidence.votes.number_of(entry.entity)
+    others = np.array([other for other in evidence.active if other != entity], np.int64)
+    chance, sure = (
+        chance_better(fit, np.full(len(others), entity), others),
+        (1 + evidence.settings.confidence) / 2,
+    )
+    best, worst = 1 + int((chance < 1 - sure).sum()), len(evidence.active) - int((chance > sure).sum())
+    played = (pairs.first == entity) | (pairs.second == entity)
+    scores, opponent = _scores(pairs, entity, played), (pairs.first + pairs.second)[played] - entity
+    met, times = np.unique(opponent, return_counts=True)
+    most_met = met[(-times).argsort(kind="stable")[:_MOST_OPPONENTS]].tolist()
+    opponents = [_results(evidence.names[other], scores[opponent == other]) for other in most_met]
+    return Subject(entry, min(best, entry.rank), max(worst, entry.rank), _results(None, scores), opponents)
+
+
+def _scores(pairs: Pairs, entity: int, among: Mask) -> Floats:
+    return np.where(pairs.first[among] == entity, pairs.score[among], 1 - pairs.score[among])
+
+
+def _results(opponent: str | None, scores: Floats) -> Results:
+    return Results(opponent, *(int((scores == score).sum()) for score in (1, 0, 0.5)))
+
+
+def _linearised(pairs: Pairs, fit: Fit, contrast: Floats) -> tuple[Floats, Floats]:
+    """The covariance of each strength with `contrast`, and how far each pair's result beat its expectation."""
+    assert fit.weighed is not None
+    (weight, lean), first, second = fit.weighed, pairs.first, pairs.second
+    flattening = attenuation(fit.variance[first] + fit.variance[second])
+    chance = logistic(flattening * (fit.strength[first] - fit.strength[second] + lean))
+    curvature = weight * flattening * chance * (1 - chance)
+    links = coo_array((curvature, (first, second)), shape=(pairs.entities,) * 2).tocsr()
+    links += links.T
+    diagonal = links.sum(1) + 1 / fit.width2
+    response = cg(diags_array(diagonal) - links, contrast, rtol=1e-8, M=diags_array(1 / diagonal))[0]
+    return response, weight * (pairs.score - chance)
+
+
+def _influences(pairs: Pairs, pull: Floats) -> list[Influence]:
+    ledger = pairs.votes.ledger
+    judges, judge = grouped(ledger.judge.take(pairs.rows), len(ledger.judges.numbers))
+    points = sums(judge, pull, len(judges)) * POINTS_PER_LOGIT
+    return [
+        Influence(
+            ledger.judges.texts[judges[place]] or None,
+            len(np.unique(pairs.rows[judge == place])),
+            round(float(points[place]), 2),
+        )
+        for place in (-abs(points)).argsort(kind="stable")[:_MOST_JUDGES]
+    ]

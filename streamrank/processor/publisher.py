@@ -1,0 +1,126 @@
+"""Turns standings into the records that bring the ratings and rankings tables up to date."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamrank import codec, metrics
+from streamrank.fold import Fold
+from streamrank.log.port import Record, Topic
+from streamrank.outputs import Rating, rating_key
+from streamrank.processor.backlog import Backlog
+from streamrank.processor.outbox import Outbox
+from streamrank.standings import COLUMNS, DETAILS, Standings
+from streamrank.state import BoardState, standings_of
+from streamrank.votes.arrays import Floats
+
+_WORTH_WRITING = 0.05
+
+
+@dataclass(slots=True)
+class _Rows:
+    """What the ratings table holds for one board, laid out as `Standings` is."""
+
+    names: list[str] = field(default_factory=list)
+    table: Floats = field(default_factory=lambda: np.zeros((0, len(COLUMNS))))
+    details: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+
+
+class _Heading(msgspec.Struct):
+    offset: int
+    events: int
+
+
+class Publisher:
+    def __init__(self, fold: Fold, outbox: Outbox) -> None:
+        self._fold, self._outbox = fold, outbox
+        self.backlog = Backlog(fold)
+        self.unjoined_clicks: dict[str, int] = {}
+        self._rows: dict[str, _Rows] = {}
+        self._ranking_hashes: dict[str, int] = {}
+
+    def adopt(self, ratings: Mapping[bytes, bytes], rankings: Mapping[bytes, bytes]) -> None:
+        """Starts from what the tables hold. Whatever does not belong to a board of this log is deleted."""
+        rows: defaultdict[str, list[Rating]] = defaultdict(list)
+        strangers: list[Record] = []
+        for key, value in ratings.items():
+            row = self._own_row(key, value)
+            if row is None:
+                strangers.append((key, None))
+            else:
+                rows[row.board].append(row)
+        self._rows = {board: _laid_out(some) for board, some in rows.items()}
+        self._outbox.add(Topic.RATINGS, strangers)
+
+        keys = {board.encode(): board for board in self._fold.names()}
+        self._outbox.add(Topic.RANKINGS, [(key, None) for key in rankings if key not in keys])
+        self._ranking_hashes = {keys[key]: hash(value) for key, value in rankings.items() if key in keys}
+        for key, board in keys.items():
+            looks_current = self._looks_current(board, rankings.get(key, b""))
+            (self.backlog.recheck if looks_current else self.backlog.add)([board])
+
+    def publish(self, boards: Sequence[BoardState]) -> None:
+        """Rows go before rankings, so that a reader who sees a ranking can trust the table up to it."""
+        rows: list[Record] = []
+        rankings: list[Record] = []
+        with metrics.FIT_SECONDS.time():
+            for standings in standings_of(boards):
+                heading, record = standings.heading, standings.published()
+                if heading.error:
+                    metrics.FIT_FAILURES.inc()
+                else:
+                    rows += self._changed_rows(standings)
+                if self._ranking_hashes.get(heading.board) != hash(record):
+                    self._ranking_hashes[heading.board] = hash(record)
+                    rankings.append((heading.board.encode(), record))
+                if heading.unjoined_clicks or heading.board in self.unjoined_clicks:
+                    self.unjoined_clicks[heading.board] = heading.unjoined_clicks
+        self._outbox.add(Topic.RATINGS, rows)
+        self._outbox.add(Topic.RANKINGS, rankings)
+
+    def _changed_rows(self, new: Standings) -> list[Record]:
+        board = new.heading.board
+        old = self._rows.get(board) or _Rows()
+        held, gone = _aligned(old, new.names)
+        changed = ((abs(new.table - held) >= _WORTH_WRITING) | (np.isnan(new.table) != np.isnan(held))).any(1)
+        if new.details != old.details:
+            changed |= np.array([new.details.get(name) != old.details.get(name) for name in new.names], bool)
+        held[changed] = new.table[changed]
+        self._rows[board] = _Rows(new.names, held, new.details)
+        records: list[Record] = [(rating_key(board, name), None) for name in gone]
+        rows = new.ratings(np.flatnonzero(changed).tolist())
+        records += [(rating_key(board, row.entity), codec.encode(row)) for row in rows]
+        return records
+
+    def _own_row(self, key: bytes, value: bytes) -> Rating | None:
+        row = codec.decode_output(value, Rating)
+        if row is None or not self._fold.has(row.board) or key != rating_key(row.board, row.entity):
+            return None
+        return row if row.offset <= self._fold.board(row.board).offset else None
+
+    def _looks_current(self, board: str, record: bytes) -> bool:
+        state = self._fold.board(board)
+        return codec.decode_output(record, _Heading) == _Heading(state.offset, state.events)
+
+
+def _laid_out(rows: list[Rating]) -> _Rows:
+    cells = [(row.rank or 0, row.rating, row.low, row.high, row.comparisons, row.component) for row in rows]
+    details = {row.entity: tuple(getattr(row, name) for name in DETAILS) for row in rows}
+    described = {name: said for name, said in details.items() if said.count(None) < len(said)}
+    return _Rows([row.entity for row in rows], np.array(cells, float), described)
+
+
+def _aligned(old: _Rows, names: list[str]) -> tuple[Floats, list[str]]:
+    """The old rows in the order of `names`, with NaN where there is none; and the names that are gone."""
+    held = np.full((len(names), len(COLUMNS)), np.nan)
+    if names[: len(old.names)] == old.names:
+        held[: len(old.names)] = old.table
+        return held, []
+    places = dict(zip(old.names, range(len(old.names)), strict=True))
+    found = np.array([places.pop(name, -1) for name in names], np.int64)
+    held[found >= 0] = old.table[found[found >= 0]]
+    return held, list(places)
