@@ -1,6 +1,7 @@
 """Metarank's and User Behavior Insights' records as impressions and clicks, with the query as the board."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -157,9 +158,11 @@ def _time(time: str | float | None) -> int | None:
         return None
     try:
         if not isinstance(time, str) or time.isdigit():
+            # Raises for a year that no event can have.
+            datetime.fromtimestamp(float(time) / 1000, UTC)
             return milliseconds(float(time))
         return utc_milliseconds(time)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, OSError):
         raise InvalidEvent(
             f"timestamp {quoted(str(time))} is neither ISO 8601 nor epoch milliseconds"
         ) from None

@@ -1,0 +1,58 @@
+"""How far a relay has come, kept in the log itself, so that it can never be ahead of the events.
+
+A bookmark is a last, unknown field on an event that is appended only once all before it are durable.
+"""
+
+from contextlib import suppress
+
+import msgspec
+import xxhash
+
+from streamrank import limits
+from streamrank.files.fields import UNREADABLE
+from streamrank.log.port import Batch
+
+# What the writer may add to a `*` event.
+_SPARE_BYTES = 100
+
+
+class Bookmark(msgspec.Struct, frozen=True, array_like=True):
+    """Of one partition of the source."""
+
+    # The last record that was read. A topic that was created again has another at that offset.
+    last: int
+    fingerprint: str
+    # Where to start again: after `last`, or at the first click that still waits for its list.
+    resume: int
+
+
+def fingerprint(record: bytes, time: int) -> str:
+    return xxhash.xxh3_64_hexdigest(record, seed=max(time, 0))
+
+
+class Bookmarks:
+    def __init__(self, name: str) -> None:
+        self.saved: dict[int, Bookmark] = {}
+        self._key = b',"relay-%b":' % xxhash.xxh3_64_hexdigest(name.encode()).encode()
+        self._newest: dict[int, tuple[int, int]] = {}
+
+    def learn(self, batch: Batch) -> None:
+        """From the log's events. Any bookmark is safe to resume from, and the newest saves most work."""
+        for record, time in zip(batch.values, batch.times, strict=True):
+            if self._key not in record:
+                continue
+            # An import of an export adds a field after it, and so voids it: the export may have been partial.
+            with suppress(*UNREADABLE):
+                found = msgspec.json.decode(record.rpartition(self._key)[2][:-1], type=dict[int, Bookmark])
+                for partition, bookmark in found.items():
+                    if (time, bookmark.last) >= self._newest.get(partition, (0, 0)):
+                        self.saved[partition], self._newest[partition] = bookmark, (time, bookmark.last)
+
+    def mark(self, record: bytes, bookmarks: dict[int, Bookmark]) -> bytes:
+        """The record with the bookmarks that have moved, if it has room for them."""
+        moved = {partition: at for partition, at in bookmarks.items() if at != self.saved.get(partition)}
+        marked = record[:-1] + self._key + msgspec.json.encode(moved) + b"}"
+        if not moved or len(marked) > limits.EVENT_BYTES - _SPARE_BYTES:
+            return record
+        self.saved |= moved
+        return marked
