@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from time import monotonic
 from typing import TypeVar
 
 import msgspec
@@ -27,7 +27,7 @@ async def table_and_end(log: Log, topic: Topic, partition: int, prefix: bytes = 
     table: Table = {}
     start = 0
     while True:
-        began = time.monotonic()
+        began = monotonic()
         _, end = await log.bounds(topic, partition)
         async for batch in log.read(topic, partition, start, end):
             for key, value in dict(zip(batch.keys, batch.values, strict=True)).items():
@@ -38,7 +38,7 @@ async def table_and_end(log: Log, topic: Topic, partition: int, prefix: bytes = 
                 else:
                     table.pop(key, None)
         # During a slow read, compaction may have removed a record whose replacement lies past `end`.
-        if time.monotonic() - began < COMPACTION_LAG_MS / 2000:
+        if monotonic() - began < COMPACTION_LAG_MS / 2000:
             return table, end
         start = end
 
@@ -47,7 +47,8 @@ async def rankings(log: Log, board: str | None = None) -> list[Ranking]:
     """The published ranking of every board, or of one, in order of name."""
     found = []
     for partition in _partitions(log, board):
-        found += (await _rankings_and_end(log, partition, board))[0]
+        table, _ = await _ranking_table(log, partition, board)
+        found += [_decode(Ranking, key, value) for key, value in table.items()]
     return sorted(found, key=lambda ranking: ranking.board)
 
 
@@ -99,11 +100,14 @@ async def follow_rankings(log: Log, board: str | None = None) -> AsyncGenerator[
 
 
 async def _follow_partition(log: Log, partition: int, board: str | None) -> AsyncGenerator[Ranking]:
-    fresh, end = await _rankings_and_end(log, partition, board)
-    reached = {ranking.board.encode(): ranking.offset for ranking in fresh}
+    table, end = await _ranking_table(log, partition, board)
+    reached: dict[bytes, int] = {}
+    while table:
+        name, current = table.popitem()
+        if ranking := _ranking_or_warning(name, current):
+            reached[name] = ranking.offset
+            yield ranking
     wanted = None if board is None else board.encode()
-    while fresh:
-        yield fresh.pop()
     async with aclosing(log.read(Topic.RANKINGS, partition, end)) as batches:
         async for batch in batches:
             newest: dict[bytes, Ranking] = {}
@@ -120,12 +124,10 @@ async def _follow_partition(log: Log, partition: int, board: str | None) -> Asyn
                 yield ranking
 
 
-async def _rankings_and_end(log: Log, partition: int, board: str | None) -> tuple[list[Ranking], int]:
+async def _ranking_table(log: Log, partition: int, board: str | None) -> tuple[Table, int]:
     wanted = (board or "").encode()
     table, end = await table_and_end(log, Topic.RANKINGS, partition, wanted)
-    return [
-        _decode(Ranking, key, value) for key, value in table.items() if board is None or key == wanted
-    ], end
+    return {key: value for key, value in table.items() if board is None or key == wanted}, end
 
 
 def _partitions(log: Log, board: str | None) -> Sequence[int]:

@@ -1,6 +1,6 @@
 import os
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 # Before anything loads numpy: processes with a thread for every core get in each other's way.
@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.broker import Broker, any_broker
-from tests.support.jars import Unavailable
+from tests.support.jars import Unavailable, kafka_classpath
 
 settings.register_profile(
     "streamrank", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -19,33 +19,32 @@ settings.load_profile("streamrank")
 
 
 @contextmanager
-def _required(broker):
-    with ExitStack() as stack:
-        try:
-            started = stack.enter_context(broker)
-        except Unavailable as error:
-            stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-            stop(f"no Kafka broker: {error}")
-        yield started
+def _required():
+    try:
+        yield
+    except Unavailable as error:
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"no Kafka broker: {error}")
 
 
 @pytest.fixture(scope="session")
 def kafka():
     """The "host:port" of a broker that all tests share."""
-    with _required(any_broker()) as address:
+    with _required(), any_broker() as address:
         yield address
 
 
 @pytest.fixture(scope="session")
-def required():
-    """`with required(Broker(...)) as broker` starts one, or skips the test as `kafka` would."""
-    return _required
+def kafka_jars():
+    """Kafka's class path. A test that starts its own `Broker` asks for this, to be skipped without Java."""
+    with _required():
+        return kafka_classpath()
 
 
 @pytest.fixture
-def private_broker():
+def private_broker(kafka_jars):
     """A `Broker` that the test may stop, kill and start."""
-    with _required(Broker()) as broker:
+    with Broker() as broker:
         yield broker
 
 

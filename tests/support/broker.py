@@ -43,14 +43,16 @@ class Broker:
     """A private broker on loopback, from Apache's jars. Its port and data outlast `stop` and `start`.
 
     `settings` go into server.properties, and `format_options` to `kafka-storage format`.
+    Each of `protocols`, such as SASL_SSL, gets a listener beside the plain one.
     """
 
-    def __init__(self, settings=None, format_options=(), heap="1g"):
-        self.port, self._controller_port = free_ports(2)
-        self.address = f"127.0.0.1:{self.port}"
-        self.listeners = {"PLAINTEXT": ("PLAINTEXT", self.port)}
+    def __init__(self, settings=None, format_options=(), protocols=(), heap="1g"):
+        self._controller_port, *ports = free_ports(2 + len(protocols))
+        self.ports = dict(zip(("PLAINTEXT", *protocols), ports, strict=True))
+        self.address = f"127.0.0.1:{self.ports['PLAINTEXT']}"
         self.settings = dict(settings or {})
         self.process = None
+        self._cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self._format_options = format_options
         self._heap = heap
 
@@ -68,6 +70,17 @@ class Broker:
 
     def __exit__(self, *_):
         self._cleanup.close()
+
+    def peer(self, node):
+        """One more `Broker` for this one's cluster, not yet started. This one stays the only controller."""
+        peer = Broker(heap=self._heap)
+        peer._cluster_id, peer._controller_port = self._cluster_id, self._controller_port
+        peer.settings = {
+            "process.roles": "broker",
+            "node.id": node,
+            "listeners": f"PLAINTEXT://{peer.address}",
+        }
+        return peer
 
     def start(self):
         """Returns once the broker serves requests."""
@@ -93,8 +106,8 @@ class Broker:
             self.process.wait()
 
     def _config(self):
-        clients = [f"{name}://127.0.0.1:{port}" for name, (_, port) in self.listeners.items()]
-        protocols = [f"{name}:{protocol}" for name, (protocol, _) in self.listeners.items()]
+        clients = [f"{name}://127.0.0.1:{port}" for name, port in self.ports.items()]
+        protocols = [f"{name}:{name}" for name in self.ports]
         controller = f"127.0.0.1:{self._controller_port}"
         return {
             "process.roles": "broker,controller",
@@ -113,8 +126,13 @@ class Broker:
         }
 
     def _format(self):
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        options = ["format", f"--cluster-id={cluster}", "-c", self._properties, *self._format_options]
+        options = [
+            "format",
+            f"--cluster-id={self._cluster_id}",
+            "-c",
+            self._properties,
+            *self._format_options,
+        ]
         command = self._java("-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", *options)
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:

@@ -50,7 +50,7 @@ class Address:
     def parse(cls, url: str, environ: Mapping[str, str] = os.environ) -> Self:
         if "@" in url or "?" in url:
             raise LogError(
-                f"a Kafka URL holds no credentials or options: set {_VARIABLE}USERNAME and {_VARIABLE}PASSWORD"
+                f"a Kafka URL has no credentials or options: set {_VARIABLE}USERNAME and {_VARIABLE}PASSWORD"
             )
         brokers, _, prefix = url.partition("://")[2].partition("/")
         prefix = prefix.removesuffix("/") or "streamrank"

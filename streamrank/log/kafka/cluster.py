@@ -57,6 +57,7 @@ class Cluster:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.closed = False
+        self._contact = address.endpoints[0]
         self._brokers: dict[int, Endpoint] = {}
         self._leaders: dict[str, dict[int, int]] = {}
         self._known_topics: set[str] = set()
@@ -89,12 +90,14 @@ class Cluster:
         raise LogError("the log is closed")
 
     async def ask(self, request: Any) -> Any:
-        """The answer of the first broker that gives one."""
+        """Keeps to one broker while it answers, so that the view of the cluster does not go back in time."""
         failures = []
-        for endpoint in dict.fromkeys([*self._brokers.values(), *self.address.endpoints]):
+        for endpoint in dict.fromkeys([self._contact, *self.address.endpoints, *self._brokers.values()]):
             try:
                 async with self._connection(endpoint) as connection:
-                    return await connection.send(request)
+                    response = await connection.send(request)
+                self._contact = endpoint
+                return response
             except TryAgain as error:
                 failures.append(str(error))
         raise TryAgain("; ".join(failures))
@@ -102,9 +105,7 @@ class Cluster:
     async def describe(self, topics: Sequence[str]) -> dict[str, int]:
         """How many partitions each topic has. Topics that do not exist are left out, and are not created."""
         response = await self.ask(MetadataRequest(list(topics), allow_auto_topic_creation=False))
-        brokers = {node: (host, port) for node, host, port, *_ in response.brokers}
-        # Brokers keep their order, so that the same one answers and its view never goes back in time.
-        self._brokers = {node: brokers[node] for node in [*self._brokers, *brokers] if node in brokers}
+        self._brokers = {node: (host, port) for node, host, port, *_ in response.brokers}
         counts = {}
         for code, topic, _, partitions in response.topics:
             if code != errors.UnknownTopicOrPartitionError.errno:

@@ -45,7 +45,7 @@ async def create(cluster: Cluster, counts: Mapping[str, int]) -> dict[str, int]:
         "max.message.bytes": MAX_BATCH_BYTES,
         "min.insync.replicas": max(1, replicas - 1),
     }
-    wanted = []
+    wanted: list[tuple[object, ...]] = []
     for name, count in counts.items():
         config = {**common, **_PREFERRED.get(name, {}), **_REQUIRED.get(name, {})}
         wanted.append(

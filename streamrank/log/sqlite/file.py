@@ -45,6 +45,7 @@ class LogFile:
     @contextmanager
     def transaction(self, *, sync: bool) -> Iterator[sqlite3.Connection]:
         with self.clear_errors():
+            self.check_still_there()
             self._patiently(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._patiently("BEGIN IMMEDIATE")
             with self._writer:

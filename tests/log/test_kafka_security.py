@@ -1,0 +1,171 @@
+import logging
+import shutil
+import subprocess
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from streamrank.log import open_log, opened
+from streamrank.log.kafka import Address, layout
+from streamrank.log.port import LogError, Topic
+from tests.support.broker import Broker
+from tests.support.topics import read_all
+
+PASSWORD = "hunter2-in-tests"
+LOGIN = {"USERNAME": "judge", "PASSWORD": PASSWORD}
+
+
+def variables(settings):
+    return {f"STREAMRANK_KAFKA_{name}": str(value) for name, value in settings.items()}
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    """A folder with a certificate and a key for the broker and for a client, and the CA that signed them."""
+    if not shutil.which("openssl"):
+        pytest.skip("install openssl")
+    folder = tmp_path_factory.mktemp("keys")
+
+    def certify(name, *options):
+        request = f"req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key -out {name}.crt"
+        subprocess.run(["openssl", *request.split(), *options], cwd=folder, check=True, capture_output=True)
+
+    certify("ca", "-addext", "keyUsage=keyCertSign")
+    signed = ["-CA", "ca.crt", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    certify("broker", *signed, "-addext", "subjectAltName=IP:127.0.0.1")
+    certify("client", *signed)
+    (folder / "broker.pem").write_text(
+        (folder / "broker.key").read_text() + (folder / "broker.crt").read_text()
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def urls(kafka_jars, keys):
+    """The URL of each listener of one broker, by protocol."""
+    settings = {
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": keys / "broker.pem",
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": keys / "ca.crt",
+        "listener.name.ssl.ssl.client.auth": "required",
+    }
+    plain = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_judge="{PASSWORD}";'
+    scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+    for listener in ("sasl_ssl", "sasl_plaintext"):
+        for mechanism, module in [("plain", plain), ("scram-sha-256", scram), ("scram-sha-512", scram)]:
+            settings[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = module
+    users = [f"--add-scram=SCRAM-SHA-{bits}=[name=judge,password={PASSWORD}]" for bits in (256, 512)]
+    with Broker(settings, users, protocols=("SSL", "SASL_SSL", "SASL_PLAINTEXT")) as broker:
+        yield {protocol: f"kafka://127.0.0.1:{port}" for protocol, port in broker.ports.items()}
+
+
+@pytest.fixture
+def configure(monkeypatch, caplog):
+    """Sets the variables, and afterwards checks that the password reached no log at any level."""
+    monkeypatch.setattr(layout, "_OPEN_PATIENCE_S", 0)
+    caplog.set_level(logging.DEBUG)
+
+    def configure(**settings):
+        for name, value in variables(settings).items():
+            monkeypatch.setenv(name, value)
+
+    yield configure
+    assert not [record for record in caplog.get_records("call") if PASSWORD in record.getMessage()]
+
+
+async def round_trip(url):
+    async with opened(url, create=True) as log:
+        last = await log.append(Topic.EVENTS, 0, [(None, b"ours")])
+        address = log.address
+        async with AIOKafkaProducer(bootstrap_servers=address.brokers, **address.security()) as producer:
+            await producer.send_and_wait(address.topic("events"), b"theirs")
+        assert await read_all(log, Topic.EVENTS, 0, last, last + 2) == [
+            (last, b"ours"),
+            (last + 1, b"theirs"),
+        ]
+        assert PASSWORD not in f"{address} {address!r} {log!r}"
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256", "scram-sha-512"])
+async def test_sasl_uses_tls_by_default(urls, keys, configure, mechanism):
+    configure(**LOGIN, MECHANISM=mechanism, CA_FILE=keys / "ca.crt")
+    await round_trip(urls["SASL_SSL"])
+
+
+async def test_sasl_without_tls_only_when_asked(urls, configure, tmp_path):
+    (tmp_path / "password").write_bytes(PASSWORD.encode() + b"\r\n")
+    configure(USERNAME="judge", PASSWORD_FILE=tmp_path / "password")
+    with pytest.raises(LogError, match="with protocol SASL_SSL"):
+        await open_log(urls["SASL_PLAINTEXT"])
+    configure(PROTOCOL="SASL_PLAINTEXT")
+    await round_trip(urls["SASL_PLAINTEXT"])
+
+
+async def test_a_client_certificate(urls, keys, configure):
+    configure(CA_FILE=keys / "ca.crt")
+    with pytest.raises(LogError, match="no answer"):
+        await open_log(urls["SSL"])
+    configure(CERT_FILE=keys / "client.crt", KEY_FILE=keys / "client.key")
+    await round_trip(urls["SSL"])
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
+async def test_a_wrong_password_is_named_but_not_shown(urls, keys, configure, mechanism):
+    configure(USERNAME="judge", PASSWORD=f"{PASSWORD}?", MECHANISM=mechanism, CA_FILE=keys / "ca.crt")
+    with pytest.raises(LogError, match=f"refused the {mechanism} login of 'judge'") as refusal:
+        await open_log(urls["SASL_SSL"])
+    assert PASSWORD not in str(refusal.value)
+
+
+async def test_a_broker_that_is_not_trusted_gets_no_password(urls, keys, configure):
+    configure(**LOGIN)
+    with pytest.raises(LogError, match="is not trusted"):
+        await open_log(urls["SASL_SSL"])
+    configure(CA_FILE=keys / "ca.crt")
+    with pytest.raises(LogError, match="mismatch"):
+        await open_log(urls["SASL_SSL"].replace("127.0.0.1", "localhost"))
+
+
+@pytest.mark.parametrize("protocol", ["SASL_SSL", "SASL_PLAINTEXT"])
+async def test_forgetting_the_variables_points_at_the_protocol(urls, configure, protocol):
+    with pytest.raises(LogError, match="with protocol PLAINTEXT"):
+        await open_log(urls[protocol])
+
+
+@pytest.mark.parametrize(
+    ("url", "brokers", "events"),
+    [
+        ("kafka://one:1", ["one:1"], "streamrank.events"),
+        ("kafka://one/", ["one:9092"], "streamrank.events"),
+        ("KAFKA://one:1, [::1]:2/my.votes/", ["one:1", "[::1]:2"], "my.votes.events"),
+    ],
+)
+def test_urls(url, brokers, events):
+    address = Address.parse(url, {})
+    assert (address.brokers, address.topic(Topic.EVENTS), address.protocol) == (brokers, events, "PLAINTEXT")
+    assert Address.parse(str(address), {}) == address
+
+
+@pytest.mark.parametrize(
+    ("url", "settings", "cause"),
+    [
+        ("kafka://", {}, "host:port"),
+        ("kafka://one:99999", {}, "host:port"),
+        ("kafka://one/a/b", {}, "prefix"),
+        (f"kafka://judge:{PASSWORD}@one", {}, "no credentials"),
+        ("kafka://one", LOGIN | {"PROTOCOL": "PLAINTEXT"}, "does not use it"),
+        ("kafka://one", LOGIN | {"PROTOCOL": "SASL_PLAINTEXT", "CA_FILE": "ca.crt"}, "does not use it"),
+        ("kafka://one", LOGIN | {"MECHANISM": "GSSAPI"}, "must be one of"),
+        ("kafka://one", {"PROTOCOL": "TLS"}, "must be one of"),
+        ("kafka://one", {"PASSWORD": PASSWORD}, "needs STREAMRANK_KAFKA_USERNAME"),
+        ("kafka://one", {"USERNAME": "judge", "PASSWORD_FILE": PASSWORD}, "cannot read"),
+        ("kafka://one", {"CA_FILE": "missing.crt"}, "cannot load STREAMRANK_KAFKA_CA_FILE"),
+        ("kafka://one", {"CERT_FILE": __file__}, "cannot load STREAMRANK_KAFKA_CERT_FILE"),
+    ],
+)
+def test_bad_addresses_name_the_cause_and_no_secret(url, settings, cause):
+    with pytest.raises(LogError, match=cause) as refusal:
+        Address.parse(url, variables(settings))
+    assert PASSWORD not in str(refusal.value)
