@@ -85,6 +85,16 @@ async def test_only_events_wait_for_the_disk(log):
     assert log._file.reader.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
+async def test_the_write_ahead_log_stays_small_and_is_checkpointed_only_under_the_write_lock(log, path):
+    under_lock = []
+    log._file._checkpointer.set_trace_callback(lambda _: under_lock.append(log._file._writer.in_transaction))
+    for _ in range(40):
+        await log.append(EVENTS, 0, [(None, b"x" * 900_000)])
+        assert path.with_name("log.db-wal").stat().st_size < 10_000_000
+    assert set(under_lock) == {True}
+    assert log._file._writer.execute("PRAGMA wal_autocheckpoint").fetchone() == (0,)
+
+
 async def test_append_times_do_not_follow_a_clock_backwards(log, clock):
     await log.append(EVENTS, 0, [(None, b"1")])
     clock[0] -= 5000

@@ -18,6 +18,13 @@ LOCK_PATIENCE_S = 120.0
 _APPLICATION_ID = int.from_bytes(b"SRNK")
 # SQLite's own waiting backs off to 100 ms a try; short waits in a loop get the lock sooner.
 _LOCK_TRY_S = 0.01
+_WAL_BYTES = 8 * 1024 * 1024
+_SETTINGS = (
+    "journal_mode = WAL",
+    "wal_autocheckpoint = 0",
+    f"journal_size_limit = {_WAL_BYTES}",
+    "fullfsync = ON",
+)
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}
 
 
@@ -36,9 +43,12 @@ class LogFile:
                 self._create_if_empty(partitions or 1)
             self.partitions = self._recognise()
             check_partitions(path, self.partitions, partitions)
-            for setting in ("journal_mode = WAL", "journal_size_limit = 67108864", "fullfsync = ON"):
+            for setting in _SETTINGS:
                 self._patiently(f"PRAGMA {setting}")
             self.reader = connections.enter_context(_connect(self._real_path, 5.0, create=False))
+            # SQLite will not checkpoint on a connection that is in a transaction.
+            self._checkpointer = connections.enter_context(_connect(self._real_path, 5.0, create=False))
+            self._checkpointer.execute("PRAGMA fullfsync = ON")
             self._inode = self._real_path.stat().st_ino
             self.close = connections.pop_all().close
 
@@ -46,6 +56,7 @@ class LogFile:
     def transaction(self, *, sync: bool) -> Iterator[sqlite3.Connection]:
         with self.clear_errors():
             self.check_still_there()
+            self._checkpoint_if_due()
             self._patiently(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._patiently("BEGIN IMMEDIATE")
             with self._writer:
@@ -84,6 +95,18 @@ class LogFile:
             hint = " (is the disk full?)" if _code(error) == sqlite3.SQLITE_IOERR else ""
             kind = LogUnavailable if _code(error) in _PASSING else LogError
             raise kind(f"cannot use {self.path}: {error}{hint}") from error
+
+    def _checkpoint_if_due(self) -> None:
+        """Moves the write-ahead log into the file, while holding the write lock.
+
+        SQLite's automatic checkpoints run beside other processes' writes, which before 3.51.3 can lose a
+        commit (https://sqlite.org/wal.html#the_wal_reset_bug).
+        """
+        wal = Path(f"{self._real_path}-wal")
+        if wal.exists() and wal.stat().st_size > _WAL_BYTES:
+            self._patiently("BEGIN IMMEDIATE")
+            with self._writer:
+                self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _is_empty(self) -> bool:
         return self._real_path.stat().st_size == 0
