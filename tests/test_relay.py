@@ -206,28 +206,32 @@ async def test_a_run_that_fails_at_any_write_loses_and_doubles_nothing(
 
 
 async def test_no_bookmark_follows_a_failed_write(topic, log, monkeypatch):
-    await topic.send(0, VOTE)
+    await topic.send(0, VOTE, VOTE)
     await topic.send(1, VOTE)
-    read, append_all, fetched = ForeignTopic.read, log.append_all, asyncio.Barrier(2)
+    read, append_all = ForeignTopic.read, log.append_all
+    writing, queued = asyncio.Event(), asyncio.Event()
 
-    async def together(*arguments):
-        async for batch in read(*arguments):
-            await fetched.wait()
+    async def second_during_the_write(self, partition, *bounds):
+        async for batch in read(self, partition, *bounds):
+            if partition == 1:
+                await writing.wait()
+                queued.set()
             yield batch
 
     async def failing_once(*_):
         monkeypatch.setattr(log, "append_all", lambda *a: asyncio.shield(append_all(*a)))
-        await asyncio.sleep(0.01)
+        writing.set()
+        await queued.wait()
         raise LogUnavailable("no answer")
 
     monkeypatch.setattr(log, "append_all", failing_once)
     with monkeypatch.context() as patch, pytest.raises(LogUnavailable):
-        patch.setattr(ForeignTopic, "read", together)
+        patch.setattr(ForeignTopic, "read", second_during_the_write)
         await run(topic, log)
     # Writes are in order, so any that was under way has ended.
     await append_events(log, [orjson.dumps(VOTE | {"board": "cups"})])
     await run(topic, log)
-    assert await counted(log) == 3
+    assert await counted(log) == 4
 
 
 async def test_kill_9_counts_each_record_once(topic, kafka_url):

@@ -1,5 +1,6 @@
 """Files of events: our own, an export of a log, or click telemetry."""
 
+import sys
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -74,14 +75,17 @@ class _Reader:
         self._broadcasts_taken = Counter[bytes]()
 
     def add(self, lines: Sequence[int], records: list[bytes]) -> None:
+        # Looking once for the whole batch spares other files a look at each line.
+        has_envelopes = b'"append_time"' in b"".join(records)
         for line, record in zip(lines, records, strict=True):
             try:
+                if has_envelopes and (exported := envelope.unwrap(record)):
+                    self._add_exported(line, exported)
+                    continue
                 head = read_head(record)
-                if head.append_time is not None and (exported := envelope.unwrap(record)):
-                    self._add_exported(line, *exported)
-                elif self._options.rejected:
+                if self._options.rejected:
                     raise BadFile(NOT_AN_EXPORT)
-                elif (head.type is None or head.event is not None) and telemetry.is_telemetry(head):
+                if (head.type is None or head.event is not None) and telemetry.is_telemetry(head):
                     self._add_telemetry(line, record, head)
                 else:
                     self._add_event(line, record, head)
@@ -107,9 +111,8 @@ class _Reader:
         need = _NOTHING if not head.counts_each_time() else _ADD_ID if head.id is UNSET else _REPLACE_NULL_ID
         self._take(line, with_board(record, head, self._options.board, self._default_board), need)
 
-    def _add_exported(
-        self, line: int, partition: int, offset: int, append_time: int, record: bytes, rejected: str | None
-    ) -> None:
+    def _add_exported(self, line: int, exported: envelope.Unwrapped) -> None:
+        partition, _, append_time, record, rejected = exported
         self.kinds["an export"] = None
         if (rejected is not None) != self._options.rejected:
             accepted = "records that the log accepted"
@@ -135,18 +138,18 @@ class _Reader:
 
     def _add_telemetry(self, line: int, record: bytes, head: Head) -> None:
         self.kinds["UBI records" if head.event is None else "Metarank records"] = None
-        match telemetry.convert(record, head, self._options, self._default_board):
-            case telemetry.Shown(list_id, board, impression):
-                self._boards_of_lists.setdefault(list_id, board)
-                self._take(line, impression)
-                for click_line, click in self._early_clicks.pop(list_id, ()):
-                    self._take(click_line, click.record(board))
-            case telemetry.Clicked(list_id) as click if list_id in self._boards_of_lists:
-                self._take(line, click.record(self._boards_of_lists[list_id]))
-            case telemetry.Clicked(list_id) as click:
-                self._early_clicks.setdefault(list_id, []).append((line, click))
-            case str(cause):
-                self.left_out[cause] += 1
+        found = telemetry.convert(record, head, self._options, self._default_board)
+        if isinstance(found, str):
+            self.left_out[found] += 1
+        elif isinstance(found, telemetry.Shown):
+            self._boards_of_lists.setdefault(found.id, sys.intern(found.board))
+            self._take(line, found.record())
+            for click_line, click in self._early_clicks.pop(found.id, ()):
+                self._take(click_line, click.record(found.board))
+        elif board := self._boards_of_lists.get(found.impression):
+            self._take(line, found.record(board))
+        else:
+            self._early_clicks.setdefault(found.impression, []).append((line, found))
 
     def _take(self, line: int, record: bytes, need: int = _NOTHING) -> None:
         self._taken.append(record)

@@ -8,6 +8,7 @@ from msgspec import UNSET
 from streamrank.events import EVERY_BOARD, Event
 
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+_encode = msgspec.json.Encoder().encode
 _raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -42,8 +43,8 @@ read_head = msgspec.json.Decoder(Head).decode
 def with_field(record: bytes, key: str, value: Any, old: Any) -> bytes:
     """`old` is the field's value in the record's head. The record must end with its closing brace."""
     if old is UNSET:
-        return b'%b,"%b":%b}' % (record[:-1], key.encode(), msgspec.json.encode(value))
-    return msgspec.json.encode(_raw_fields(record) | {key: value})
+        return b'%b,"%b":%b}' % (record[:-1], key.encode(), _encode(value))
+    return _encode(_raw_fields(record) | {key: value})
 
 
 def with_board(record: bytes, head: Head, board: str | None, default: str) -> bytes:

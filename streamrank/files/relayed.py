@@ -80,15 +80,14 @@ class Converter:
                 event_id = f"{self.source_id}-{partition}-{offset}-{fingerprint(record, time)[:8]}"
                 record = with_field(record, "id", event_id, head.id)
             return [(partition, offset, with_board(record, head, self.options.board, self.default_board))]
-        match telemetry.convert(record, head, self.options, self.default_board):
-            case telemetry.Shown(list_id, board, impression):
-                # A list that the log will not take must not release its clicks.
-                codec.decode(impression)
-                return [(partition, offset, impression), *self.clicks.add_list(list_id, board)]
-            case telemetry.Clicked() as click if self.options.board is not None:
-                return [(partition, offset, click.record(self.options.board))]
-            case telemetry.Clicked() as click:
-                return self.clicks.add_click(partition, offset, click)
-            case str(cause):
-                self.progress.left_out[cause] += 1
-        return []
+        found = telemetry.convert(record, head, self.options, self.default_board)
+        if isinstance(found, str):
+            self.progress.left_out[found] += 1
+            return []
+        if isinstance(found, telemetry.Shown):
+            # A list that the log will not take must not release its clicks.
+            codec.decode(impression := found.record())
+            return [(partition, offset, impression), *self.clicks.add_list(found.id, found.board)]
+        if self.options.board is not None:
+            return [(partition, offset, found.record(self.options.board))]
+        return self.clicks.add_click(partition, offset, found)

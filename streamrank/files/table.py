@@ -46,7 +46,7 @@ class Table:
         frame = frame.filter(pl.any_horizontal(pl.exclude(PLACE).is_not_null()))
         if self._typed_by_hand:
             # Files that were joined end to end.
-            header = pl.all_horizontal(cell(name).eq_missing(name) for name in names[-2:])
+            header = pl.all_horizontal(cell(name).eq_missing(name) for name in names)
             rows, frame = len(frame), frame.filter(~header)
             self.left_out["repeats of the header"] += rows - len(frame)
         self._rows += len(frame)

@@ -1,56 +1,55 @@
 """Metarank's and User Behavior Insights' records as impressions and clicks, with the query as the board."""
 
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 
 from streamrank.errors import InvalidEvent
-from streamrank.events import EVERY_BOARD, milliseconds
-from streamrank.files.fields import UNREADABLE, Head
+from streamrank.events import EVERY_BOARD
+from streamrank.files.fields import UNREADABLE, Head, with_field
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import quoted, utc_milliseconds
 
 NO_LIST = "clicks whose list is missing"
 _METARANK = ("ranking", "interaction", "item", "user")
 _QUERY_FIELDS = ("query", "q", "search", "search_query", "user_query")
+_LARGEST_MILLISECONDS = 1e14
 _Name = str | int
 
 
-@dataclass(frozen=True, slots=True)
-class Shown:
-    """An impression, ready for the log."""
-
-    id: str
+class Shown(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="type", tag="impression"):
     board: str
-    record: bytes
+    id: str
+    shown: list[str]
+    judge: str | None = None
+    time: int | None = None
+
+    def record(self) -> bytes:
+        return msgspec.json.encode(self)
 
 
-@dataclass(frozen=True, slots=True)
-class Clicked:
+class Clicked(msgspec.Struct, omit_defaults=True, gc=False, tag_field="type", tag="click"):
     """A click, which needs the board of its list."""
 
     impression: str
     entity: str
-    time: int | None
+    time: int | None = None
 
     def record(self, board: str) -> bytes:
-        return _record(
-            type="click", board=board, impression=self.impression, entity=self.entity, time=self.time
-        )
+        return with_field(msgspec.json.encode(self), "board", board, UNSET)
 
 
-class _Item(msgspec.Struct):
+class _Item(msgspec.Struct, gc=False):
     id: _Name
 
 
-class _Field(msgspec.Struct):
+class _Field(msgspec.Struct, gc=False):
     name: str
     value: Any = None
 
 
-class _Metarank(msgspec.Struct):
+class _Metarank(msgspec.Struct, gc=False):
     event: str
     id: _Name | None = None
     timestamp: str | float | None = None
@@ -62,15 +61,15 @@ class _Metarank(msgspec.Struct):
     item: _Name | None = None
 
 
-class _Object(msgspec.Struct):
+class _Object(msgspec.Struct, gc=False):
     object_id: _Name | None = None
 
 
-class _Attributes(msgspec.Struct):
+class _Attributes(msgspec.Struct, gc=False):
     object: _Object | None = None
 
 
-class _Insight(msgspec.Struct):
+class _Insight(msgspec.Struct, gc=False):
     query_id: _Name | None = None
     client_id: _Name | None = None
     timestamp: str | float | None = None
@@ -78,6 +77,9 @@ class _Insight(msgspec.Struct):
     query_response_hit_ids: list[_Name] | None = None
     action_name: str | None = None
     event_attributes: _Attributes | None = None
+
+
+_read_metarank, _read_insight = msgspec.json.Decoder(_Metarank).decode, msgspec.json.Decoder(_Insight).decode
 
 
 def is_telemetry(head: Head) -> bool:
@@ -90,8 +92,8 @@ def convert(record: bytes, head: Head, options: ReadOptions, default_board: str)
     """A string says why the record is of no use. Raises InvalidEvent for one that breaks its format."""
     try:
         if head.event in _METARANK:
-            return _from_metarank(msgspec.json.decode(record, type=_Metarank), options, default_board)
-        return _from_insight(msgspec.json.decode(record, type=_Insight), options, default_board)
+            return _from_metarank(_read_metarank(record), options, default_board)
+        return _from_insight(_read_insight(record), options, default_board)
     except UNREADABLE as error:
         raise InvalidEvent(
             f"not a valid {'Metarank' if head.event in _METARANK else 'UBI'} record: {error}"
@@ -104,8 +106,9 @@ def _from_metarank(it: _Metarank, options: ReadOptions, default_board: str) -> S
     if it.event != "ranking":
         return "item and user records"
     fields = {field.name: field.value for field in it.fields or ()}
-    names = [options.board_column] if options.board_column else _QUERY_FIELDS
-    query = next((fields[name] for name in names if name in fields), None)
+    for name in [options.board_column] if options.board_column else _QUERY_FIELDS:
+        if (query := fields.get(name)) is not None:
+            break
     items = [item.id for item in it.items or ()]
     return _shown(it.id, options.board or _board(query, default_board), items, it.user, it.timestamp)
 
@@ -134,11 +137,7 @@ def _shown(
     if list_id is None:
         raise InvalidEvent("the list has no id for its clicks to name")
     judge = None if user in (None, "") else str(user)
-    shown = list(map(str, items))
-    record = _record(
-        type="impression", board=board, id=str(list_id), shown=shown, judge=judge, time=_time(time)
-    )
-    return Shown(str(list_id), board, record)
+    return Shown(board=board, id=str(list_id), shown=list(map(str, items)), judge=judge, time=_time(time))
 
 
 def _clicked(
@@ -157,16 +156,10 @@ def _time(time: str | float | None) -> int | None:
     if time is None:
         return None
     try:
-        if not isinstance(time, str) or time.isdigit():
-            # Raises for a year that no event can have.
-            datetime.fromtimestamp(float(time) / 1000, UTC)
-            return milliseconds(float(time))
-        return utc_milliseconds(time)
-    except (ValueError, OverflowError, OSError):
-        raise InvalidEvent(
-            f"timestamp {quoted(str(time))} is neither ISO 8601 nor epoch milliseconds"
-        ) from None
-
-
-def _record(**fields: Any) -> bytes:
-    return msgspec.json.encode({key: value for key, value in fields.items() if value is not None})
+        if isinstance(time, str) and not time.isdigit():
+            return utc_milliseconds(time)
+        if abs(number := float(time)) < _LARGEST_MILLISECONDS:
+            return round(number)
+    except ValueError:
+        pass
+    raise InvalidEvent(f"timestamp {quoted(str(time))} is neither ISO 8601 nor epoch milliseconds")

@@ -1,6 +1,7 @@
 """A column of dates or times, however they are spelled, as epoch milliseconds."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from functools import cache, partial
 
 import polars as pl
@@ -119,4 +120,9 @@ def _from_dates(texts: pl.Series, day_first: bool) -> pl.Series:
 
 
 def _parsed(texts: pl.Series, spelling: str) -> pl.Series:
-    return texts.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False).dt.epoch("ms")
+    moments = texts.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False)
+    if "%y" in spelling:
+        # Results lie in the past: `68` is 1968.
+        is_future = (moments.dt.year() > datetime.now(UTC).year + 1).fill_null(False)
+        moments = moments.dt.offset_by("-100y").zip_with(is_future, moments)
+    return moments.dt.epoch("ms")

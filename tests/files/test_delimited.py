@@ -56,6 +56,10 @@ def test_names_and_tags_are_never_retyped(read):
     ]
 
 
+def test_a_row_that_resembles_the_header_counts(read):
+    assert votes_of(read("winner,a,b\na,a,b\n")) == [("a", "b", "a")]
+
+
 def test_a_quote_inside_a_cell_joins_no_rows(read):
     assert votes_of(read('winner,loser\n5" disk,tape\n3" disk,tape\n')) == [
         ('5" disk', "tape", "a"),

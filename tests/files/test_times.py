@@ -55,5 +55,9 @@ def test_a_doubtful_date_names_its_line(read, cell, cause):
         times(read, ["2024-01-31", cell])
 
 
+def test_a_two_digit_year_lies_in_the_past(read):
+    assert times(read, ["31/01/68", "31/01/24"]) == [utc_milliseconds("1968-01-31"), DAY]
+
+
 def test_an_empty_flag_keeps_the_column_as_a_tag(read):
     assert events_of(read("winner,loser,date\nx,y,soon", time=""))[0]["tags"] == {"date": "soon"}
