@@ -173,7 +173,9 @@ def _container():
         "advertised.listeners": f"PLAINTEXT://127.0.0.1:{port}",
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT",
     }
-    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}").with_bind_ports(port, ("127.0.0.1", port))
+    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}")
+    # `with_bind_ports` cannot keep the port to loopback.
+    container.ports[str(port)] = ("127.0.0.1", port)
     for key, value in settings.items():
         container.with_env(f"KAFKA_{key.upper().replace('.', '_')}", str(value))
     with container.waiting_for(LogMessageWaitStrategy("Kafka Server started")):
