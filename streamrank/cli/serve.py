@@ -1,23 +1,158 @@
 """Commands that keep running."""
 
-from typing import Annotated
+import os
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from streamrank.cli.options import DEFAULT_LOG, LogUrl, Partitions, command
+from streamrank.errors import StreamrankError
+
+if TYPE_CHECKING:
+    from streamrank.client.mirror import Mirror
+    from streamrank.log.port import Log
+    from streamrank.web.access import Tokens
+    from streamrank.web.gallery import Gallery
+
+LOOPBACK, PORT = "127.0.0.1", 8090
+_BODY_MB, _RATE_LIMIT = 16.0, 100.0
+
+Host = Annotated[str, typer.Option(envvar="STREAMRANK_HOST", help="Any address but loopback needs tokens.")]
+Port = Annotated[
+    int, typer.Option(min=0, max=65535, envvar="STREAMRANK_HTTP_PORT", help="0 takes a free one.")
+]
+RateLimit = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        envvar="STREAMRANK_RATE_LIMIT",
+        help=f"Requests a second from one address; 0 is no limit. [default: {_RATE_LIMIT:g}; on loopback 0]",
+    ),
+]
+MaxBody = Annotated[
+    float, typer.Option(min=0.001, max=1024, envvar="STREAMRANK_MAX_BODY_MB", help="Of a request.")
+]
+Origins = Annotated[
+    list[str] | None,
+    typer.Option(
+        envvar="STREAMRANK_ALLOW_ORIGIN", help="A site whose pages may call the API: https://HOST[:PORT]."
+    ),
+]
+
+
+class Site(NamedTuple):
+    url: str
+    tokens: "Tokens | None"
+    tokens_are_new: bool
+    mirror: "Mirror"
 
 
 @command
 async def run(
     log: LogUrl = DEFAULT_LOG,
-    partitions: Partitions = None,
+    host: Host = LOOPBACK,
+    port: Port = PORT,
     no_http: Annotated[bool, typer.Option("--no-http", help="Run the processor alone.")] = False,
+    partitions: Partitions = None,
+    rate_limit: RateLimit = None,
+    max_body_mb: MaxBody = _BODY_MB,
+    allow_origin: Origins = None,
 ) -> None:
-    """Fold the log, publish rankings and propose comparisons. Creates what is missing."""
+    """Fold the log, publish rankings, propose comparisons and serve HTTP. Creates what is missing."""
     from streamrank.cli.lifetime import log_to_stderr, until_stopped
     from streamrank.log import opened
     from streamrank.processor.hosting import processing
 
     log_to_stderr()
-    async with opened(log, create=True, partitions=partitions) as source, processing(source):
-        await until_stopped()
+    async with opened(log, create=True, partitions=partitions) as source, processing(source) as processor:
+        if no_http:
+            return await until_stopped()
+        limits = (rate_limit, max_body_mb, allow_origin or ())
+        async with hosting(source, log, host, port, *limits, ready=lambda: processor.ready) as site:
+            _announce(site)
+            return await until_stopped_or_failed(site)
+
+
+@command
+async def gateway(
+    log: LogUrl = DEFAULT_LOG,
+    host: Host = LOOPBACK,
+    port: Port = PORT,
+    rate_limit: RateLimit = None,
+    max_body_mb: MaxBody = _BODY_MB,
+    allow_origin: Origins = None,
+) -> None:
+    """Serve HTTP alone, beside `run --no-http`. Any number of copies may share a log."""
+    from streamrank.cli.lifetime import log_to_stderr
+    from streamrank.log import opened
+
+    log_to_stderr()
+    limits = (rate_limit, max_body_mb, allow_origin or ())
+    async with opened(log) as source, hosting(source, log, host, port, *limits) as site:
+        _announce(site)
+        await until_stopped_or_failed(site)
+
+
+@asynccontextmanager
+async def hosting(
+    log: "Log",
+    log_url: str,
+    host: str,
+    port: int,
+    rate_limit: float | None = None,
+    max_body_mb: float = _BODY_MB,
+    origins: Sequence[str] = (),
+    *,
+    ready: Callable[[], bool] = lambda: True,
+    gallery: "Gallery | None" = None,
+) -> AsyncIterator[Site]:
+    from streamrank.web.access import Tokens
+    from streamrank.web.compere.tuning import tuning
+    from streamrank.web.config import Config
+    from streamrank.web.guard import is_loopback
+    from streamrank.web.server import listen, serving, url_of
+
+    if "*" in origins or "null" in origins:
+        raise StreamrankError("--allow-origin takes one site, such as https://example.org")
+    given = Tokens.from_environment(os.environ)
+    with listen(host, port) as listener:
+        is_private = is_loopback(listener.getsockname()[0])
+        config = Config(
+            log_url=log_url,
+            tokens=given if given or is_private else Tokens.generated(),
+            rate_limit=(0 if is_private else _RATE_LIMIT) if rate_limit is None else rate_limit,
+            body_bytes=int(max_body_mb * 2**20),
+            origins=[origin.rstrip("/") for origin in origins],
+            gallery=gallery,
+            compere_tuning=tuning(os.environ),
+        )
+        async with serving(log, listener, config, ready) as mirror:
+            yield Site(url_of(listener), config.tokens, config.tokens is not given, mirror)
+
+
+async def until_stopped_or_failed(site: Site) -> None:
+    import asyncio
+
+    from streamrank.cli.lifetime import until_stopped
+
+    tasks = [asyncio.create_task(until_stopped()), asyncio.create_task(site.mirror.watch())]
+    try:
+        await next(asyncio.as_completed(tasks))
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _announce(site: Site) -> None:
+    from streamrank.web.access import ROLES
+
+    lines = [f"Serving {site.url} (the API is at /docs)"]
+    if site.tokens and site.tokens_are_new:
+        lines.append(
+            "Tokens for this run. Set these variables to keep them, or to share them among gateways:"
+        )
+        lines += [f"  STREAMRANK_{role.upper()}_TOKEN={site.tokens.shared(role)}" for role in ROLES]
+    print("\n".join(lines), file=sys.stderr, flush=True)

@@ -1,0 +1,34 @@
+"""What a client needs from the other end. A log and a gateway both provide it."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import Literal, Protocol
+
+from streamrank.client.messages import Boards, Question, Sent
+from streamrank.outputs import Ranking
+
+# The longest that one call waits for something to happen.
+LONGEST_WAIT_S = 30
+MOST_BOARDS, MOST_ENTRIES = 1_000, 10_000
+
+Offer = Question | Literal["later", "settled"]
+
+
+class Connection(Protocol):
+    """Each call raises LogUnavailable when trying again may work."""
+
+    async def send(self, records: Sequence[bytes]) -> Sent: ...
+
+    async def reached(self, board: str, offset: int, wait: float) -> bool:
+        """Whether the board's ranking gets to that offset in time."""
+
+    async def boards(self, search: str, skip: int, limit: int) -> Boards: ...
+
+    async def ranking(self, board: str, skip: int, limit: int | None) -> Ranking | None: ...
+
+    def follow(self, board: str) -> AsyncGenerator[Ranking]: ...
+
+    async def next(self, board: str, judge: str | None, wait: float) -> Offer: ...
+
+    async def held(self, board: str, judge: str) -> list[Question]: ...
+
+    async def close(self) -> None: ...

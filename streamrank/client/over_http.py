@@ -1,0 +1,108 @@
+"""A client's work, done through a gateway."""
+
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+import msgspec
+from httpx_sse import aconnect_sse
+
+from streamrank.client.connection import LONGEST_WAIT_S, Connection, Offer
+from streamrank.client.messages import Boards, Question, Sent
+from streamrank.errors import StreamrankError
+from streamrank.log.port import LogUnavailable
+from streamrank.outputs import Ranking
+
+_PASSING = frozenset({429, 502, 503, 504})
+
+
+class Refused(StreamrankError):
+    """The gateway said no, and would say it again."""
+
+
+class _Problem(msgspec.Struct):
+    detail: str
+
+
+class HttpConnection(Connection):
+    def __init__(self, url: str, token: str | None) -> None:
+        self._http = httpx.AsyncClient(
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}"} if token else None,
+            timeout=httpx.Timeout(2 * LONGEST_WAIT_S, connect=10),
+            limits=httpx.Limits(max_connections=None),
+        )
+
+    async def send(self, records: Sequence[bytes]) -> Sent:
+        body, headers = b"[%b]" % b",".join(records), {"Content-Type": "application/json"}
+        with _reaching():
+            response = await self._http.post("/v1/events", content=body, headers=headers)
+        return msgspec.json.decode(_checked(response).content, type=Sent)
+
+    async def reached(self, board: str, offset: int, wait: float) -> bool:
+        response = await self._get(_path(board, "offset"), at_least=offset, wait=wait)
+        return bool(_checked(response).json()["reached"])
+
+    async def boards(self, search: str, skip: int, limit: int) -> Boards:
+        response = await self._get("/v1/boards", search=search, skip=skip, limit=limit)
+        return msgspec.json.decode(_checked(response).content, type=Boards)
+
+    async def ranking(self, board: str, skip: int, limit: int | None) -> Ranking | None:
+        response = await self._get(_path(board, "ranking"), skip=skip, limit=limit)
+        if response.status_code == 404:
+            return None
+        return msgspec.json.decode(_checked(response).content, type=Ranking)
+
+    async def follow(self, board: str) -> AsyncGenerator[Ranking]:
+        with _reaching():
+            async with aconnect_sse(self._http, "GET", _path(board, "updates")) as stream:
+                if not stream.response.is_success:
+                    await stream.response.aread()
+                    _checked(stream.response)
+                async for update in stream.aiter_sse():
+                    if update.data:
+                        yield msgspec.json.decode(update.data, type=Ranking)
+        raise LogUnavailable("the gateway ended the stream")
+
+    async def next(self, board: str, judge: str | None, wait: float) -> Offer:
+        response = _checked(await self._get(_path(board, "next"), judge=judge, wait=wait))
+        if response.status_code == 204:
+            return "later" if "Retry-After" in response.headers else "settled"
+        return msgspec.json.decode(response.content, type=Question)
+
+    async def held(self, board: str, judge: str) -> list[Question]:
+        response = await self._get(_path(board, "held"), judge=judge)
+        return msgspec.json.decode(_checked(response).content, type=list[Question])
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def _get(self, path: str, **query: Any) -> httpx.Response:
+        with _reaching():
+            return await self._http.get(path, params={k: v for k, v in query.items() if v is not None})
+
+
+def _path(board: str, leaf: str) -> str:
+    # A board named ".." must not be taken for the parent path.
+    return f"/v1/boards/{quote(board, safe='').replace('.', '%2E')}/{leaf}"
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except httpx.TransportError as error:
+        raise LogUnavailable(f"the gateway did not answer: {type(error).__name__} {error}") from None
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
+    try:
+        cause = msgspec.json.decode(response.content, type=_Problem).detail
+    except msgspec.DecodeError:
+        cause = response.reason_phrase
+    kind = LogUnavailable if response.status_code in _PASSING else Refused
+    raise kind(f"the gateway answered {response.status_code}: {cause}")

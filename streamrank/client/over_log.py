@@ -1,0 +1,94 @@
+"""A client's work, done straight on the topics. The gateway is this, behind HTTP."""
+
+from collections.abc import AsyncGenerator, Sequence
+from functools import cached_property
+
+from cachetools import LRUCache
+
+from streamrank import codec, views, writer
+from streamrank.client.connection import Connection, Offer
+from streamrank.client.dispatch import Dispatcher
+from streamrank.client.messages import Boards, Question, Sent
+from streamrank.client.mirror import Mirror
+from streamrank.client.paging import Pager
+from streamrank.log.port import Log, LogUnavailable
+from streamrank.outputs import Ranking
+
+# A larger batch is a producer's, not a judge's, and is spared the bookkeeping.
+_JUDGE_BATCH = 1_000
+_LOADING_S = 10.0
+_BOARDS_KEPT = 10_000
+
+
+class LogConnection(Connection):
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self._mirror: Mirror | None = None
+        self._written: LRUCache[str, int] = LRUCache(_BOARDS_KEPT)
+
+    @property
+    def mirror(self) -> Mirror:
+        """Started on first use: a producer needs none."""
+        self._mirror = self._mirror or Mirror(self.log)
+        return self._mirror
+
+    @cached_property
+    def dispatcher(self) -> Dispatcher:
+        return Dispatcher(self.mirror)
+
+    @cached_property
+    def _pager(self) -> Pager:
+        return Pager(self.mirror)
+
+    async def loaded(self) -> Mirror:
+        mirror = self.mirror
+        if not await mirror.until(None, lambda: mirror.ready, _LOADING_S):
+            raise LogUnavailable("still reading what is published: try again shortly")
+        return mirror
+
+    async def send(self, records: Sequence[bytes]) -> Sent:
+        receipt = await writer.append_events(self.log, records)
+        if len(receipt) <= _JUDGE_BATCH:
+            self._written.update(receipt)
+        if self._mirror and len(records) <= _JUDGE_BATCH:
+            for event in codec.decode_all([record for record in records if b'"request"' in record])[0]:
+                if request := getattr(event, "request", None):
+                    self.dispatcher.answered(event.board, request)
+        return Sent(len(records), dict(receipt))
+
+    async def reached(self, board: str, offset: int, wait: float) -> bool:
+        return await (await self.loaded()).reached(board, offset, wait)
+
+    async def boards(self, search: str, skip: int, limit: int) -> Boards:
+        mirror, wanted = await self.loaded(), search.casefold()
+        names = [name for name in mirror.names() if wanted in name.casefold()] if wanted else mirror.names()
+        return Boards(len(names), [mirror.summaries[name] for name in names[skip : skip + limit]])
+
+    async def ranking(self, board: str, skip: int, limit: int | None) -> Ranking | None:
+        await self.loaded()
+        return self._pager.page(board, skip, limit)
+
+    def follow(self, board: str) -> AsyncGenerator[Ranking]:
+        return views.follow_rankings(self.log, board)
+
+    async def next(self, board: str, judge: str | None, wait: float) -> Offer:
+        mirror = await self.loaded()
+
+        def look() -> Offer | None:
+            summary = mirror.summaries.get(board)
+            if summary is None or not summary.settled:
+                return self.dispatcher.take(board, judge)
+            # What was just sent from here may unsettle it.
+            return "settled" if summary.offset >= self._written.get(board, -1) else None
+
+        # A shared request falls free with time, which is no change to the board: hence the last look.
+        return await mirror.until(board, look, wait) or look() or "later"
+
+    async def held(self, board: str, judge: str) -> list[Question]:
+        await self.loaded()
+        return self.dispatcher.held(board, judge)
+
+    async def close(self) -> None:
+        """Leaves the log open."""
+        if self._mirror:
+            await self._mirror.close()

@@ -1,0 +1,1 @@
+"""The HTTP gateway: an ordinary client of the topics, so it scales apart from the processors."""

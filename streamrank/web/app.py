@@ -1,0 +1,40 @@
+"""The routes, put together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+from starlette.staticfiles import StaticFiles
+
+from streamrank.web import api, openapi, service
+from streamrank.web.compere import routes as compere
+from streamrank.web.gateway import Gateway
+from streamrank.web.guard import Guard
+from streamrank.web.replies import answer_errors
+
+
+def build(gateway: Gateway) -> FastAPI:
+    app = FastAPI(
+        title="streamrank",
+        version=version("streamrank"),
+        description="Send comparisons, ask what to compare next, and read rankings.",
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.gateway = gateway
+    for router in (api.router, service.router, compere.router):
+        app.include_router(router)
+    app.mount("/static/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+    app.mount("/static", StaticFiles(directory=service.STATIC))
+    app.openapi = lambda: openapi.document(app)  # type: ignore[method-assign]
+    answer_errors(app)
+    app.add_middleware(Guard, config=gateway.config)
+    if origins := gateway.config.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["ETag", "Retry-After"],
+        )
+    return app

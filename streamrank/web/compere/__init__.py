@@ -1,0 +1,1 @@
+"""compere's HTTP API, on one board."""

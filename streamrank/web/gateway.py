@@ -1,0 +1,52 @@
+"""What the routes share."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from fastapi import Depends, Request, params
+from starlette.exceptions import HTTPException
+
+from streamrank.client.over_log import LogConnection
+from streamrank.web.access import Caller, Role
+from streamrank.web.compere.board import CompereBoard
+from streamrank.web.config import Config
+from streamrank.web.replays import Replays
+
+
+@dataclass
+class Gateway:
+    config: Config
+    connection: LogConnection
+    replays: Replays
+    compere: CompereBoard
+    # Whether the processor in this process, if there is one, has caught up.
+    processor_ready: Callable[[], bool]
+    # Ends the streams, which would otherwise hold up a shutdown.
+    closing: bool = False
+
+
+def gateway_of(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope["user"]
+    return caller
+
+
+def needs(*roles: Role) -> list[params.Depends]:
+    """A route's dependencies, when any of these roles may call it."""
+    return [Depends(_check_for(roles))]
+
+
+def _check_for(roles: tuple[Role, ...]) -> Callable[[Request], Awaitable[None]]:
+    async def check(request: Request) -> None:
+        caller = caller_of(request)
+        if not caller.roles:
+            detail = "a valid token is needed: send `Authorization: Bearer TOKEN`"
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        if not any(map(caller.may, roles)):
+            raise HTTPException(403, f"this needs the role {' or '.join(roles)}")
+
+    return check

@@ -1,0 +1,95 @@
+"""Answers that need a replay. They run singly in another process, so no reader can stall the service."""
+
+import asyncio
+import logging
+import sys
+import time
+from asyncio.subprocess import PIPE
+from typing import NamedTuple
+
+import msgspec
+from cachetools import LRUCache
+from starlette.exceptions import HTTPException
+
+logger = logging.getLogger(__name__)
+
+_MOST_WAITING, _ANSWERS_KEPT = 8, 256
+_LONGEST_S = 120
+# An answer that the board has outrun is still served for this many times as long as it took.
+_REST = 5
+
+
+class Job(msgspec.Struct, frozen=True):
+    """An entity's record or, without an entity, the board's history."""
+
+    log_url: str
+    board: str
+    entity: str | None
+
+
+class _Answer(NamedTuple):
+    offset: int
+    good_until: float
+    body: bytes
+
+
+class Replays:
+    def __init__(self, log_url: str) -> None:
+        self._log_url = log_url
+        self._turn = asyncio.Lock()
+        self._answers: LRUCache[Job, _Answer] = LRUCache(_ANSWERS_KEPT)
+        self._running: dict[Job, asyncio.Task[bytes | None]] = {}
+
+    async def answer(self, board: str, entity: str | None, offset: int) -> bytes:
+        job = Job(self._log_url, board, entity)
+        kept = self._answers.get(job)
+        if kept and (kept.offset == offset or time.monotonic() < kept.good_until):
+            return kept.body
+        if job not in self._running:
+            if len(self._running) >= _MOST_WAITING:
+                raise HTTPException(503, "too many replays are waiting", {"Retry-After": "2"})
+            self._running[job] = asyncio.create_task(self._run(job, offset))
+        body = await asyncio.shield(self._running[job])
+        if body is None:
+            raise HTTPException(503, "the replay did not finish: use `streamrank history` or `explain`")
+        if not body:
+            raise HTTPException(404, "the log has no such board or entity")
+        return body
+
+    async def close(self) -> None:
+        running = list(self._running.values())
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+    async def _run(self, job: Job, offset: int) -> bytes | None:
+        try:
+            async with self._turn:
+                began = time.monotonic()
+                body = await _in_another_process(job)
+            if body:
+                ended = time.monotonic()
+                self._answers[job] = _Answer(offset, ended + _REST * (ended - began), body)
+            return body
+        finally:
+            del self._running[job]
+
+
+async def _in_another_process(job: Job) -> bytes | None:
+    # -P keeps the working folder, which may be anybody's, off the import path.
+    command = (sys.executable, "-P", "-m", "streamrank.web.replay_job")
+    process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+    try:
+        async with asyncio.timeout(_LONGEST_S):
+            body, errors = await process.communicate(msgspec.json.encode(job))
+    except TimeoutError:
+        logger.warning("A replay of board %r took over %d s", job.board, _LONGEST_S)
+        return None
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        logger.warning("A replay of board %r failed: %s", job.board, errors.decode(errors="replace"))
+        return None
+    return body
