@@ -2,7 +2,7 @@
 
 import typer
 
-from streamrank.cli import auditing, demo, ranking, serve, transfer, understanding
+from streamrank.cli import auditing, demo, ranking, serve, transfer, understanding, vote
 
 app = typer.Typer(
     help="Rankings from noisy comparisons, rebuilt and audited from an append-only log.",
@@ -15,6 +15,8 @@ app = typer.Typer(
 
 app.command()(demo.demo)
 app.command()(serve.run)
+app.command()(serve.gateway)
+app.command()(vote.vote)
 app.command("import")(transfer.import_)
 app.command()(transfer.export)
 app.command()(ranking.rank)
