@@ -4,7 +4,6 @@ import msgspec
 import numpy as np
 from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import cg
-from scipy.special import ndtr
 
 from streamrank.errors import StreamrankError
 from streamrank.evidence import Evidence
@@ -24,7 +23,7 @@ class NoSuchEntity(StreamrankError):
 
 
 class Results(msgspec.Struct):
-    """Against one opponent, or against all when `opponent` is null. A list counts for each pair that it decides."""
+    """Against one opponent, or all when that is null. A list counts for each pair that it decides."""
 
     opponent: str | None
     wins: int
@@ -72,36 +71,61 @@ def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
             raise NoSuchEntity(f"board {state.name!r} has no entity {name!r}, or it is retired")
     if a == b:
         raise StreamrankError("name two different entities")
-    pairs, fit = weighed_fit(evidence.votes, evidence.settings)
-    first = evidence.votes.number_of(a)
-    contrast = np.zeros(pairs.entities)
-    contrast[first] = 1
-    if b is None:
-        contrast -= (fit.component == fit.component[first]) / fit.component_size[first]
-    else:
-        contrast[second := evidence.votes.number_of(b)] = -1
-    response, residual = _linearised(pairs, fit, contrast)
-    subject = _subject(evidence, pairs, fit, entries[a])
-    judges = _influences(pairs, residual * (response[pairs.first] - response[pairs.second]))
-    explanation = Explanation(state.name, ranking.offset, evidence.settings.confidence, subject, judges)
+    linear = _Linearised(*weighed_fit(evidence.votes, evidence.settings))
+    pairs, fit, first = linear.pairs, linear.fit, evidence.votes.number_of(a)
+    subject, contrast = _subject(evidence, linear, entries[a]), linear.above_mean(first)
+    explanation = Explanation(state.name, ranking.offset, evidence.settings.confidence, subject, [])
     if b is not None:
-        explanation.b = _subject(evidence, pairs, fit, entries[b])
+        second = evidence.votes.number_of(b)
+        contrast[:], contrast[first], contrast[second] = 0, 1, -1
         met = np.isin(pairs.first, (first, second)) & np.isin(pairs.second, (first, second))
+        explanation.b = _subject(evidence, linear, entries[b])
         explanation.head_to_head = _results(b, _scores(pairs, first, met))
-        explanation.chance_a_is_better = round(
-            float(ndtr(contrast @ fit.strength / np.sqrt(contrast @ response))), 6
-        )
+        explanation.chance_a_is_better = round(float(linear.chances(first)[second]), 6)
         explanation.comparable = bool(fit.component[first] == fit.component[second])
+    response = linear.covariance_with(contrast)
+    pull = linear.residual * (response[pairs.first] - response[pairs.second])
+    explanation.judges = _influences(pairs, pull)
     return explanation
 
 
-def _subject(evidence: Evidence, pairs: Pairs, fit: Fit, entry: Entry) -> Subject:
-    entity = evidence.votes.number_of(entry.entity)
-    others = np.array([other for other in evidence.active if other != entity], np.int64)
-    chance, sure = (
-        chance_better(fit, np.full(len(others), entity), others),
-        (1 + evidence.settings.confidence) / 2,
-    )
+class _Linearised:
+    """The fit, to first order around its result."""
+
+    def __init__(self, pairs: Pairs, fit: Fit) -> None:
+        assert fit.weighed is not None
+        self.pairs, self.fit = pairs, fit
+        (weight, lean), first, second = fit.weighed, pairs.first, pairs.second
+        flattening = attenuation(fit.variance[first] + fit.variance[second])
+        chance = logistic(flattening * (fit.strength[first] - fit.strength[second] + lean))
+        # How far each pair's result beat its expectation.
+        self.residual = weight * (pairs.score - chance)
+        curvature = weight * flattening * chance * (1 - chance)
+        links = coo_array((curvature, (first, second)), shape=(pairs.entities,) * 2).tocsr()
+        links += links.T
+        self._hessian = diags_array(links.sum(1) + 1 / fit.width2) - links
+
+    def above_mean(self, entity: int) -> Floats:
+        """The weights that take an entity's strength less the mean of its component."""
+        component = self.fit.component
+        contrast = (component == component[entity]) / -float(self.fit.component_size[entity])
+        contrast[entity] += 1
+        return np.asarray(contrast)
+
+    def covariance_with(self, contrast: Floats) -> Floats:
+        scaling = diags_array(1 / self._hessian.diagonal())
+        return np.asarray(cg(self._hessian, contrast, rtol=1e-8, M=scaling)[0])
+
+    def chances(self, entity: int) -> Floats:
+        """That `entity` is truly stronger than each entity."""
+        everyone = np.arange(self.pairs.entities)
+        covariance = self.covariance_with(self.above_mean(entity))
+        return chance_better(self.fit, np.full(len(everyone), entity), everyone, covariance)
+
+
+def _subject(evidence: Evidence, linear: _Linearised, entry: Entry) -> Subject:
+    pairs, entity = linear.pairs, evidence.votes.number_of(entry.entity)
+    chance, sure = linear.chances(entity)[evidence.active], (1 + evidence.settings.confidence) / 2
     best, worst = 1 + int((chance < 1 - sure).sum()), len(evidence.active) - int((chance > sure).sum())
     played = (pairs.first == entity) | (pairs.second == entity)
     scores, opponent = _scores(pairs, entity, played), (pairs.first + pairs.second)[played] - entity
@@ -117,20 +141,6 @@ def _scores(pairs: Pairs, entity: int, among: Mask) -> Floats:
 
 def _results(opponent: str | None, scores: Floats) -> Results:
     return Results(opponent, *(int((scores == score).sum()) for score in (1, 0, 0.5)))
-
-
-def _linearised(pairs: Pairs, fit: Fit, contrast: Floats) -> tuple[Floats, Floats]:
-    """The covariance of each strength with `contrast`, and how far each pair's result beat its expectation."""
-    assert fit.weighed is not None
-    (weight, lean), first, second = fit.weighed, pairs.first, pairs.second
-    flattening = attenuation(fit.variance[first] + fit.variance[second])
-    chance = logistic(flattening * (fit.strength[first] - fit.strength[second] + lean))
-    curvature = weight * flattening * chance * (1 - chance)
-    links = coo_array((curvature, (first, second)), shape=(pairs.entities,) * 2).tocsr()
-    links += links.T
-    diagonal = links.sum(1) + 1 / fit.width2
-    response = cg(diags_array(diagonal) - links, contrast, rtol=1e-8, M=diags_array(1 / diagonal))[0]
-    return response, weight * (pairs.score - chance)
 
 
 def _influences(pairs: Pairs, pull: Floats) -> list[Influence]:

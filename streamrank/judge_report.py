@@ -29,7 +29,10 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
     evidence = state.evidence
     weighing = msgspec.structs.replace(evidence.settings, weigh_judges=True)
     pairs, fit = weighed_fit(evidence.votes, weighing)
-    _, sided = weighed_fit(evidence.votes, msgspec.structs.replace(weighing, side_bias=True))
+    # Unweighted, or the judges who lean most would not be heard at all.
+    _, sided = weighed_fit(
+        evidence.votes, msgspec.structs.replace(weighing, weigh_judges=False, side_bias=True)
+    )
     assert fit.judges is not None and sided.judge_side_biases is not None
     ledger, numbers = evidence.votes.ledger, fit.judges.numbers
     count = int(numbers.max(initial=0)) + 1

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from streamrank import codec
 from streamrank.audit.compare import ranking_differences, row_differences
+from streamrank.events import EVERY_BOARD
 from streamrank.fold import Fold
 from streamrank.log.port import Log, Readable, Topic
 from streamrank.outputs import Ranking, Rating, rating_key
@@ -13,6 +14,8 @@ from streamrank.replay import Progress, batches, home, new_fold, partitions_for,
 from streamrank.standings import Standings
 from streamrank.state import standings_of
 from streamrank.views import read_table
+from streamrank.votes import kinds
+from streamrank.votes.columns import newest
 
 
 @dataclass
@@ -116,11 +119,19 @@ async def _check(log: Readable, partition: int, claims: list[_Claim], progress: 
                 )
             finding.differences += row_differences(claim.rows, standings)
         if claim.in_table is not None and (missing := set(standings.names) - claim.in_table):
-            # The row of an entity that has gone since may be deleted already.
-            evidence = latest.board(finding.board).evidence
-            missing.intersection_update(evidence.names[entity] for entity in evidence.active)
+            missing = _never_removed(missing, latest, finding)
             finding.differences += [f"the rating table lacks {name!r}" for name in sorted(missing)]
     return latest
+
+
+def _never_removed(names: set[str], latest: Fold, finding: Finding) -> set[str]:
+    """Leaves out each entity whose row an event after the ranking may rightly have deleted."""
+    ledger, own = latest.ledger, latest.ledger.tracks[finding.board]
+    later = [row for track in (own, ledger.tracks[EVERY_BOARD]) for row in newest(track.rows, finding.lag)]
+    if ledger.rows_of_kind(kinds.RETRACTION, later):
+        return set()
+    described = [row for row in ledger.rows_of_kind(kinds.ENTITY, later) if row in ledger.details]
+    return names - {own.entities.texts[ledger.members[ledger.bound[row]]] for row in described}
 
 
 async def _replayed(

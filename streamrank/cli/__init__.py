@@ -12,6 +12,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The fold makes millions of objects and no cycles.
     gc.set_threshold(200_000, 20, 100)
+    run_app()
+
+
+def run_app() -> None:
     from streamrank.cli.app import app
 
     try:

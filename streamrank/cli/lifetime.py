@@ -3,6 +3,10 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 def log_to_stderr(level: str = "INFO") -> None:
@@ -24,3 +28,15 @@ async def until_stopped() -> None:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+async def unless_stopped(work: Coroutine[Any, Any, T]) -> T | None:
+    """The result of `work`, or None if a signal came first."""
+    working, stopping = asyncio.create_task(work), asyncio.create_task(until_stopped())
+    try:
+        await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+        return working.result() if working.done() else None
+    finally:
+        working.cancel()
+        stopping.cancel()
+        await asyncio.wait([working, stopping])

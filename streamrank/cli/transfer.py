@@ -77,4 +77,25 @@ async def _append_file(path: str, reading: ReadOptions, url: str, partitions: in
 
 
 async def _relay(source: str, reading: ReadOptions, url: str, follow: bool, partitions: int | None) -> None:
-    raise NotImplementedError
+    from streamrank.cli.lifetime import log_to_stderr, unless_stopped
+    from streamrank.cli.progress import progress_bar
+    from streamrank.cli.tables import printable
+    from streamrank.log import opened
+    from streamrank.relay import Progress, relay
+
+    log_to_stderr()
+    latest, shown = Progress(), 0
+
+    def report(progress: Progress) -> None:
+        nonlocal latest, shown
+        advance(progress.read - shown)
+        latest, shown = progress, progress.read
+        for problem in progress.problems:
+            print(printable(problem), file=sys.stderr)
+
+    async with opened(url, create=True, partitions=partitions) as log:
+        with progress_bar("Relaying", None) as advance:
+            finished = await unless_stopped(relay(source, log, reading, follow=follow, on_progress=report))
+    print(printable((finished or latest).summary))
+    if not (finished or follow):
+        raise StreamrankError("stopped before the end of the topic; run it again to go on")

@@ -11,8 +11,11 @@ from streamrank.votes.arrays import Floats, Ints
 _MOST_PAIRS = 50_000
 
 
-def chance_better(fit: Fit, first: Ints, second: Ints) -> Floats:
-    """The chance that each of `first` is truly stronger than its `second`."""
+def chance_better(fit: Fit, first: Ints, second: Ints, covariance: Floats | None = None) -> Floats:
+    """The chance that each of `first` is truly stronger than its `second`.
+
+    `covariance` is that of each pair's errors, where the caller knows it.
+    """
     size = fit.component_size
     # Undoes the centring, which makes the errors of one component cancel.
     own = fit.variance * size / np.maximum(size - 1, 1)
@@ -20,6 +23,10 @@ def chance_better(fit: Fit, first: Ints, second: Ints) -> Floats:
     of_mean = fit.width2 / size * (size > 1)
     apart = fit.component[first] != fit.component[second]
     variance = own[first] + own[second] + apart * (of_mean[first] + of_mean[second])
+    if covariance is not None:
+        separate = fit.variance[first] + fit.variance[second]
+        # Sampled variances are too rough to leave less than this after the subtraction.
+        variance = np.where(apart, variance, np.maximum(separate - 2 * covariance, 0.05 * separate))
     chance: Floats = ndtr((fit.strength[first] - fit.strength[second]) / np.sqrt(variance + 1e-18))
     return chance
 

@@ -8,8 +8,9 @@ from aiokafka import AIOKafkaProducer
 from streamrank.log import open_log, opened
 from streamrank.log.kafka import Address, layout
 from streamrank.log.port import LogError, Topic
+from streamrank.processor.hosting import processing
 from tests.support.broker import Broker
-from tests.support.topics import read_all
+from tests.support.topics import read_all, until
 
 PASSWORD = "hunter2-in-tests"
 LOGIN = {"USERNAME": "judge", "PASSWORD": PASSWORD}
@@ -169,3 +170,18 @@ def test_bad_addresses_name_the_cause_and_no_secret(url, settings, cause):
     with pytest.raises(LogError, match=cause) as refusal:
         Address.parse(url, variables(settings))
     assert PASSWORD not in str(refusal.value)
+
+
+@pytest.mark.parametrize("protocol", ["SASL_SSL", "SSL"])
+async def test_the_faust_consumer_connects_the_same_way(urls, keys, configure, protocol):
+    certificate = {"CERT_FILE": keys / "client.crt", "KEY_FILE": keys / "client.key"}
+    login = LOGIN | {"MECHANISM": "SCRAM-SHA-512"}
+    configure(**(certificate if protocol == "SSL" else login), CA_FILE=keys / "ca.crt")
+    async with opened(f"{urls[protocol]}/{protocol}", create=True) as log, processing(log) as processor:
+
+        async def delivered():
+            await log.append(Topic.EVENTS, 0, [(None, b"{}")])
+            return processor.batches
+
+        await until(delivered)
+        assert processor.ready

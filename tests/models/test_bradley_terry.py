@@ -1,0 +1,88 @@
+import csv
+
+import numpy as np
+import pytest
+from scipy.stats import kendalltau
+
+from streamrank.models import solver
+from tests.benchmarks import accuracy
+from tests.support import worlds
+from tests.support.events import ranked, ratings, vote
+
+DAY = 86_400_000
+
+
+@pytest.mark.parametrize("spread", [0.5, 1, 2, 4])
+@pytest.mark.parametrize(("entities", "seeds"), [(100, 6), (1000, 1)])
+def test_intervals_cover_the_truth_as_often_as_they_say(spread, entities, seeds):
+    shares = []
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        strengths = rng.normal(0, spread, entities)
+        shares.append(worlds.coverage(ranked(worlds.random_votes(rng, strengths, 20 * entities)), strengths))
+    assert 0.90 <= np.mean(shares) <= 0.98
+
+
+@pytest.mark.parametrize("settings", [{}, {"side_bias": True}])
+def test_sampled_intervals_match_the_full_covariance_on_weakly_linked_leagues(monkeypatch, settings):
+    rng = np.random.default_rng(1)
+    league = worlds.random_votes(rng, rng.normal(size=100), 4000)
+    other = [each | {"a": "f" + each["a"], "b": "f" + each["b"]} for each in league]
+    votes = league + other + [vote("e1", "fe2"), vote("fe3", "e4"), vote("x", "y", tags={"neutral": "true"})]
+    dense = {entry.entity: entry for entry in ranked(votes, **settings).entries}
+    monkeypatch.setattr(solver, "DENSE_LIMIT", 10)
+    for entry in ranked(votes, **settings).entries:
+        exact = dense[entry.entity]
+        assert entry.rating == pytest.approx(exact.rating, abs=0.1 * (exact.high - exact.low))
+        assert entry.high - entry.low == pytest.approx(exact.high - exact.low, rel=0.25)
+
+
+def test_doubt_is_the_share_of_pairs_in_the_wrong_order():
+    expected, found = [], []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        strengths = rng.normal(size=80)
+        ranking = ranked(worlds.random_votes(rng, strengths, 1500))
+        expected.append(ranking.doubt)
+        found.append((1 - worlds.tau(ranking, strengths)) / 2)
+    assert np.mean(expected) == pytest.approx(np.mean(found), rel=0.15)
+
+
+def test_a_vote_one_half_life_old_counts_half():
+    aged = ranked([vote("A", "B", time=DAY), vote("B", "A", time=11 * DAY)], half_life_days=10)
+    assert ratings(aged) == ratings(ranked([vote("A", "B", weight=0.5), vote("B", "A")]))
+
+
+def llmfao(path):
+    with path.open(encoding="utf-8") as lines:
+        outcomes = {"left": "a", "right": "b", "tie": "tie"}
+        return [
+            vote(r["left"], r["right"], outcomes[r["winner"]], judge=r.get("worker"))
+            for r in csv.DictReader(lines)
+        ]
+
+
+def test_the_crowds_votes_give_the_reference_scores(shared_data):
+    votes = llmfao(shared_data / "llmfao" / "crowd-comparisons.csv")
+    with (shared_data / "llmfao" / "llmfao-golden.csv").open(encoding="utf-8") as lines:
+        golden = {(row["algorithm"], row["item"]): float(row["score"]) for row in csv.DictReader(lines)}
+    ranking, elo = ranked(votes), ratings(ranked(votes, model="elo", elo_k=4, initial_rating=1000))
+    assert ranking.events == sum(entry.comparisons for entry in ranking.entries) / 2 == 8931
+    assert elo == pytest.approx({name: golden["elo", name] for name in elo}, abs=0.01)
+    reference = [golden["bradley_terry", entry.entity] for entry in ranking.entries]
+    assert kendalltau(reference, list(ratings(ranking).values())).statistic >= 0.97
+
+
+def test_side_bias_finds_a_models_lean_and_home_advantage(shared_data):
+    assert (
+        120
+        < ranked(llmfao(shared_data / "llmfao" / "gpt3-crowd-comparisons.csv"), side_bias=True).side_bias
+        < 180
+    )
+    assert 70 < ranked([match for _, match in accuracy.football(shared_data)], side_bias=True).side_bias < 130
+
+
+def test_a_half_life_predicts_football_better_than_elo(shared_data):
+    matches = list(accuracy.football(shared_data))
+    best_elo = min(accuracy.yearly_log_loss(matches, model="elo", elo_k=k) for k in (24, 36, 48))
+    assert accuracy.yearly_log_loss(matches, half_life_days=2200) < best_elo

@@ -1,0 +1,104 @@
+"""The processor in this process, on both back ends."""
+
+import asyncio
+from contextlib import aclosing
+from random import Random
+
+import msgspec
+import orjson
+import pytest
+
+from streamrank import Board, InvalidEvent, codec, views
+from streamrank.audit.check import audit_published
+from streamrank.log import opened
+from streamrank.log.port import Topic
+from streamrank.processor.hosting import processing
+from streamrank.simulation.judges import Logistic
+from streamrank.strategies import STRATEGIES
+from streamrank.writer import append_events
+from tests.support.events import settings, vote
+from tests.support.topics import until
+from tests.support.traffic import mixed_records, pieces
+
+
+async def published(log, board, offset):
+    async with asyncio.timeout(60), aclosing(views.follow_rankings(log, board)) as rankings:
+        async for ranking in rankings:
+            if ranking.offset >= offset:
+                return ranking
+
+
+def through_a_board(name, batches):
+    board = Board(name)
+    for batch in batches:
+        try:
+            board.apply(orjson.loads(record) for record in batch)
+        except InvalidEvent as error:
+            assert "already" in str(error)
+    return board.ranking()
+
+
+async def test_any_batching_through_board_or_log_gives_one_ranking(log_url):
+    async with opened(log_url, create=True) as log, processing(log):
+        for seed in range(12):
+            random, name = Random(seed), f"board {seed}"
+            records = [r for r in mixed_records(random, 150, [name]) if name.encode() in r]
+            for batch in pieces(random, records):
+                last = await log.append(Topic.EVENTS, 0, [(None, record) for record in batch])
+                await asyncio.sleep(random.choice([0, 0.01]))
+            live, expected = await published(log, name, last), through_a_board(name, pieces(random, records))
+            entries = expected.entries[: expected.settings.published_entries]
+            assert live == msgspec.structs.replace(expected, offset=last, as_of=live.as_of, entries=entries)
+
+
+async def test_every_strategy_runs_to_its_end_across_a_restart(log_url):
+    judges = Logistic({name: 3.0 * place for place, name in enumerate("ABCDE")})
+    boards, answered = [name for name in STRATEGIES if name != "none"], set()
+
+    async def answer(enough):
+        requests = [each for each in await views.open_requests(log) if each.id not in answered]
+        answered.update(request.id for request in requests)
+        await append_events(log, [codec.encode(judges.answer(request)) for request in requests])
+        return len(answered) >= enough or [r.settled for r in await views.rankings(log)] == [True] * len(
+            boards
+        )
+
+    async with opened(log_url, create=True, partitions=2) as log:
+        opening = [[settings(name, strategy=name, budget=25), *judges.entities(name)] for name in boards]
+        await append_events(log, [codec.encode(event) for events in opening for event in events])
+        for enough in (50, 1000):
+            async with processing(log):
+                await until(lambda enough=enough: answer(enough))
+        assert all(6 + 4 <= ranking.events <= 6 + 25 for ranking in await views.rankings(log))
+        assert [finding.differences for finding in await audit_published(log, None)] == [[]] * len(boards)
+
+
+async def test_a_bug_in_the_fold_ends_the_worker_without_a_checkpoint(log_url, monkeypatch):
+    async with opened(log_url, create=True) as log:
+        with pytest.raises(ZeroDivisionError):
+            async with processing(log):
+                receipt = await append_events(log, [orjson.dumps(vote("A", "B"))])
+                await published(log, "b", receipt["b"])
+                monkeypatch.setattr("streamrank.votes.ledger.Ledger.append", lambda *_: 1 / 0)
+                await append_events(log, [orjson.dumps(vote("A", "B"))])
+                await asyncio.sleep(60)
+        assert await views.read_table(log, Topic.CHECKPOINTS, 0) == {}
+
+
+async def test_an_audit_under_live_traffic_raises_no_false_alarm(log_url):
+    records = mixed_records(Random(1), 1000, boards=("b", "c"), entities=8)
+
+    async def traffic():
+        for start in range(0, len(records), 40):
+            await log.append(Topic.EVENTS, 0, [(None, record) for record in records[start : start + 40]])
+            await asyncio.sleep(0.005)
+
+    async with opened(log_url, create=True) as log, processing(log):
+        await published(log, "b", await log.append(Topic.EVENTS, 0, [(None, orjson.dumps(vote("e0", "e1")))]))
+        sending, lags = asyncio.create_task(traffic()), []
+        while not sending.done():
+            findings = await audit_published(log, None)
+            assert [difference for finding in findings for difference in finding.differences] == []
+            lags += [finding.lag for finding in findings]
+            await asyncio.sleep(0)
+        assert max(lags) > 0

@@ -1,0 +1,157 @@
+from random import Random
+
+import orjson
+import pytest
+
+from streamrank.log.port import LogError, Topic
+from streamrank.processor.backlog import Backlog
+from streamrank.processor.checkpoints import MANIFEST_KEY
+from streamrank.processor.partition import Partition
+from streamrank.processor.tuning import Tuning
+from tests.support.events import event, settings, vote
+from tests.support.faulty_log import FaultyLog
+from tests.support.traffic import folded
+
+ENTITIES = [event("entity", entity=name) for name in "ABCDE"]
+
+
+@pytest.fixture
+def log():
+    return FaultyLog(Random(0))
+
+
+async def settle(log, *events, owner=None, now=0):
+    """Appends the events, and lets the owner, or a new one, do all that follows from them."""
+    log.put(Topic.EVENTS, 0, [(None, orjson.dumps(each)) for each in events])
+    owner = owner or Partition(log, 0, Tuning(request_seconds=10))
+    if not owner.synchronised:
+        await owner.synchronise()
+    await owner.inspect(thoroughly=True)
+    await owner.catch_up()
+    await owner.publish()
+    while owner.proposer.has_work(now):
+        await owner.propose(now)
+    return owner
+
+
+def sent(log):
+    return [orjson.loads(value) for n in (0, 1) for *_, value in log.records[Topic.REQUESTS, n]]
+
+
+def answer(request):
+    return vote(*request["shown"], request=request["id"])
+
+
+async def test_a_row_is_written_only_when_it_changes_and_deleted_when_its_entity_goes(log):
+    owner = await settle(log, vote("A", "B"), vote("C", "D"))
+    before = log.ends[Topic.RATINGS, 0]
+    await settle(log, vote("A", "B"), event("entity", entity="D", retired=True), owner=owner)
+    written = {key: value for *_, key, value in log.records[Topic.RATINGS, 0][before:]}
+    assert written.keys() == {b'["b","A"]', b'["b","B"]', b'["b","D"]'}
+    assert written[b'["b","D"]'] == b""
+    assert orjson.loads(written[b'["b","A"]'])["rank"] is None
+
+
+async def test_a_restart_writes_nothing_again(log):
+    await settle(log, vote("A", "B"), {"not": "an event"}, event("entity", entity="A", description="first"))
+    ends = dict(log.ends)
+    await settle(log)
+    assert log.ends == ends
+    assert log.ends[Topic.REJECTS, 0] == 1
+
+
+async def test_a_repeat_moves_the_offset_so_that_its_sender_can_wait_for_it(log):
+    await settle(log, vote("A", "B", id="1"), vote("A", "B", id="1"))
+    ranking = orjson.loads(log.table(Topic.RANKINGS)[b"b"])
+    assert (ranking["offset"], ranking["events"]) == (1, 1)
+
+
+async def test_requests_are_bounded_and_refilled(log):
+    owner = await settle(log, settings(open_requests=4), *ENTITIES)
+    first = sent(log)
+    await settle(log, answer(first[0]), owner=owner)
+    assert (len(first), len({request["id"] for request in sent(log)})) == (4, 5)
+    assert len(log.table(Topic.OPEN)) == 4 and first[0]["id"].encode() not in log.table(Topic.OPEN)
+
+
+async def test_an_unanswered_request_is_sent_again_ever_more_rarely_and_a_late_answer_counts(log):
+    owner = await settle(log, settings(open_requests=1), *ENTITIES)
+    counts = []
+    for now in (9, 10, 49, 50, 209, 210):
+        await settle(log, owner=owner, now=now)
+        counts.append(len(sent(log)))
+    assert counts == [1, 2, 2, 3, 3, 4]
+    assert len({(request["id"], *request["shown"]) for request in sent(log)}) == 1
+    await settle(log, answer(sent(log)[0]), owner=owner, now=999)
+    assert owner.fold.board("b").evidence.answers == 1
+
+
+async def test_the_budget_holds_across_restarts(log):
+    await settle(log, settings(budget=7), *ENTITIES)
+    answered = set()
+    while waiting := [request for request in sent(log) if request["id"] not in answered]:
+        answered.add(waiting[0]["id"])
+        await settle(log, answer(waiting[0]))
+    assert len(sent(log)) == 7
+    assert orjson.loads(log.table(Topic.RANKINGS)[b"b"])["reason"] == "budget"
+
+
+async def test_under_a_budget_a_retired_entitys_requests_are_replaced_only_once_they_expire(log):
+    owner = await settle(log, settings(budget=5), *ENTITIES)
+    await settle(log, event("entity", entity="A", retired=True), owner=owner)
+    assert len(sent(log)) == 5
+    await settle(log, owner=owner, now=10)
+    assert ["A" in orjson.loads(value)["shown"] for value in log.table(Topic.OPEN).values()] == [False] * 4
+
+
+async def test_a_restart_reads_only_what_came_after_the_checkpoint(log):
+    owner = await settle(log, *[vote("A", "B", id=str(n)) for n in range(10)])
+    await owner.checkpoint(final=True)
+    offset, time, key, _ = log.records[Topic.EVENTS, 0][5]
+    log.records[Topic.EVENTS, 0][5] = (offset, time, key, b"a replay would reject this")
+    restarted = await settle(log, vote("A", "B", id="5"), vote("B", "C"))
+    assert restarted.fold.board("b").events == 11
+    assert not log.records[Topic.REJECTS, 0]
+
+
+@pytest.mark.parametrize(
+    "cause", ["manifest is missing or damaged", "another version", "another log", "a chunk"]
+)
+async def test_a_checkpoint_that_cannot_be_trusted_is_replayed_and_cleared(log, monkeypatch, caplog, cause):
+    await (await settle(log, vote("A", "B"), vote("A", "B"))).checkpoint(final=True)
+    chunk = next(key for key in log.table(Topic.CHECKPOINTS) if key != MANIFEST_KEY)
+    if cause == "another version":
+        monkeypatch.setattr("streamrank.processor.checkpoints._VERSION", "next")
+    elif cause == "another log":
+        log.records[Topic.EVENTS, 0][1] = (1, 99, None, orjson.dumps(vote("A", "B")))
+    else:
+        log.put(Topic.CHECKPOINTS, 0, [(chunk if cause == "a chunk" else MANIFEST_KEY, b"damaged")])
+    assert (await settle(log)).fold.board("b").events == 2
+    assert cause in caplog.text
+    assert not log.table(Topic.CHECKPOINTS)
+
+
+async def test_a_log_replaced_under_its_owner_is_refused_and_the_next_owner_clears_its_outputs(log):
+    owner = await settle(log, vote("A", "B", board="old"), vote("A", "B"), vote("A", "B"))
+    log.records[Topic.EVENTS, 0].clear()
+    log.ends[Topic.EVENTS, 0] = 0
+    with pytest.raises(LogError, match="deleted and created again"):
+        await settle(log, *[vote("C", "D")] * 5, owner=owner)
+    await settle(log)
+    assert log.table(Topic.RANKINGS).keys() == {b"b"}
+    assert log.table(Topic.RATINGS).keys() == {b'["b","C"]', b'["b","D"]'}
+    assert {frozenset(orjson.loads(value)["shown"]) for value in log.table(Topic.OPEN).values()} == {
+        frozenset("CD")
+    }
+
+
+def test_a_busy_board_starves_no_other():
+    names = [f"b{n}" for n in range(30)]
+    backlog = Backlog(folded([orjson.dumps(vote("A", "B", board=name)) for name in names]))
+    backlog.add(names[:20])
+    backlog.recheck(names[20:])
+    served = set()
+    for _ in range(10):
+        backlog.add(["b0"])
+        served |= {board.name for board in backlog.take_round(5)}
+    assert served == set(names)
