@@ -1,6 +1,6 @@
 """All that is known about one board. Strategies and rankings read it, and nothing else."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class Evidence:
         self.answers = 0
         self.kinds_seen: set[int] = set()
         self.retired: set[int] = set()
+        # The rows that retired an entity (True) or brought one back.
+        self.retirements: dict[int, bool] = {}
         self._seen = self._known_entities = 0
         self._tally, self._elo = Tally(votes), Elo(votes, settings)
         self._fit: Fit | None = None
@@ -74,9 +76,7 @@ class Evidence:
             self.answers += int(np.count_nonzero(ledger.solicited.take(many)))
             described = [row for row in many[row_kinds == kinds.ENTITY].tolist() if row in ledger.details]
         self._seen = len(votes)
-        retirements = [
-            self._describe(votes.at(row).entities[0], orjson.loads(ledger.details[row])) for row in described
-        ]
+        retirements = [self._describe(row) for row in described]
         if any(retirements) or self._known_entities != len(votes.names):
             self._known_entities = len(votes.names)
             self.active = [entity for entity in range(len(votes.names)) if entity not in self.retired]
@@ -115,12 +115,14 @@ class Evidence:
     def _state(self) -> tuple[int, int]:
         return self._seen, self.votes.track.now if self.settings.half_life_days else 0
 
-    def _describe(self, entity: int, changes: Mapping[str, Any]) -> bool:
+    def _describe(self, row: int) -> bool:
         """Says whether the entity was retired or brought back."""
+        entity, changes = self.votes.at(row).entities[0], orjson.loads(self.votes.ledger.details[row])
         details = self.details[entity] = {**self.details.get(entity, {}), **changes}
         if bool(details.get("retired")) == (entity in self.retired):
             return False
         self.retired ^= {entity}
+        self.retirements[row] = entity in self.retired
         return True
 
 

@@ -52,3 +52,10 @@ def duels(vote: Vote) -> list[Duel]:
     if kind == kinds.ORDERING:
         return [(a, b, 0.5 if tier == same else 1.0) for (a, tier), (b, same) in combinations(marked, 2)]
     return []
+
+
+def last_skipped(votes: Votes) -> Pair | None:
+    """The pair of the latest event, if that was a skip. Its judge is about to ask for another."""
+    if not len(votes) or votes.ledger.kind[votes.rows[-1]] != kinds.SKIP:
+        return None
+    return pair_of(*votes.at(votes.rows[-1]).entities)

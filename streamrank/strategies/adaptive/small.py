@@ -179,4 +179,5 @@ def _of_gaps(matrix: Floats) -> Floats:
 
 def _laplacian(weights: Floats) -> Floats:
     # The slight excess keeps a precision invertible under huge weights.
-    return np.diag(weights.sum(1) * (1 + 1e-12)) - weights
+    laplacian: Floats = np.diag(weights.sum(1) * (1 + 1e-12)) - weights
+    return laplacian

@@ -1,0 +1,124 @@
+"""`certify`: search for the order without a guarantee, and prove only the pairs on which it rests."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from numpy.random import Generator
+
+from streamrank.evidence import Evidence
+from streamrank.strategies.answers import Pair, last_skipped, pairs_in
+from streamrank.strategies.base import Question, Strategy, Verdict
+from streamrank.strategies.certify.agenda import Agenda, Need
+from streamrank.strategies.certify.conclusions import Conclusions
+from streamrank.strategies.certify.record import Record
+from streamrank.strategies.certify.search import Search
+from streamrank.strategies.testimony import MORE_JUDGES
+
+_CYCLE = "The judges' preferences form a cycle, so no order is true. Retire an entity of it, or use ailon."
+_FIT_FROM = 200
+# A plan covers at least this share of the needs, so that a few refills share its cost.
+_PLANNED_SHARE = 0.3
+
+
+class Certify(Strategy):
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self._record = Record(evidence)
+        self._concluded_from: object = None
+        self._agenda: Agenda | None = None
+        self._agenda_for: list[int] = []
+        # Pairs to ask, the most urgent last. Each is due while no more than its number are open.
+        self._queue: list[tuple[int, Pair]] = []
+
+    def verdict(self) -> Verdict:
+        record, conclusions = self._record, self._conclude()
+        if conclusions.cycle:
+            return Verdict(proven=conclusions.proven, cycle=conclusions.cycle, note=_CYCLE)
+        if self._leaders is not None and not self._is_disputed(self._leaders):
+            order = self._leaders if self._top_k is None else self._by_rating(self._leaders)
+            return Verdict("proven", order, conclusions.proven, note=self._scope())
+        starved = any(
+            self.evidence.retired.isdisjoint(pair)
+            and not conclusions.covers(*pair)
+            and not conclusions.covers(*pair[::-1])
+            for pair in record.testimony.starved
+        )
+        return Verdict(proven=conclusions.proven, note=MORE_JUDGES if starved else None)
+
+    def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
+        conclusions, is_open = self._conclude(), Counter(pairs_in(pending))
+        if self._agenda is None or self._agenda_for is not self.evidence.active:
+            self._agenda, self._agenda_for, self._queue = self._new_agenda(rng), self.evidence.active, []
+        questions = self._dequeue(is_open, limit)
+        if len(questions) < limit:
+            needs = self._agenda.needs(conclusions, rng)
+            planned = max(limit, int(min(len(needs), len(self._agenda_for)) * _PLANNED_SHARE))
+            self._queue = self._by_urgency(needs, is_open, limit)[:planned][::-1]
+            questions += self._dequeue(is_open, limit - len(questions))
+        return questions
+
+    @property
+    def _top_k(self) -> int | None:
+        top_k = self.evidence.settings.top_k
+        return top_k if top_k and top_k < len(self.evidence.active) else None
+
+    def _conclude(self) -> Conclusions:
+        record, active = self._record, self.evidence.active
+        record.catch_up()
+        basis = len(record.strict.proven), len(record.enough.proven), active
+        if basis != self._concluded_from:
+            tolerant = record.enough.proven if record.enough is not record.strict else []
+            self._conclusions = Conclusions(record.strict.proven, tolerant, active)
+            self._concluded_from, self._leaders = basis, self._conclusions.leaders(self._top_k)
+        return self._conclusions
+
+    def _is_disputed(self, leaders: list[int]) -> bool:
+        """Whether a claim against the result may yet be proven, which would show a cycle."""
+        record = self._record
+        return self._record.enough is record.strict and any(
+            self.evidence.retired.isdisjoint(claim.edge)
+            and self._conclusions.covers(*claim.edge[::-1])
+            and record.odds(record.strict, *claim.edge) >= record.line
+            for claim in record.strict.unproven
+        )
+
+    def _by_rating(self, members: list[int]) -> list[int]:
+        ratings, names = self.evidence.ratings().round(6), self.evidence.names
+        return sorted(members, key=lambda member: (-ratings[member], names[member]))
+
+    def _scope(self) -> str | None:
+        tolerance, parts = self.evidence.settings.tolerance, []
+        if self._top_k:
+            parts.append(f"The members of the top {self._top_k} are proven; their order is not.")
+        if tolerance:
+            parts.append(f"Entities within {tolerance:g} of even may be either way round.")
+        return " ".join(parts) or None
+
+    def _new_agenda(self, rng: Generator) -> Agenda:
+        active = self.evidence.active
+        order = rng.permutation(active).tolist()
+        if self._agenda:
+            places = {entity: place for place, entity in enumerate(self._agenda.search.order.tolist())}
+            order.sort(key=lambda entity: places.get(entity, len(places) // 2))
+        elif len(self.evidence.votes) - len(active) >= _FIT_FROM:
+            order.sort(key=self.evidence.fit().strength.__getitem__, reverse=True)
+        return Agenda(self._record, Search(self._record, order, len(self.evidence.names)), self._top_k)
+
+    def _by_urgency(self, needs: list[Need], is_open: Counter[Pair], limit: int) -> list[tuple[int, Pair]]:
+        """Every pair comes once before any comes twice."""
+        skipped = last_skipped(self.evidence.votes)
+        urgency = {
+            (copy, need.pair): need.urgency
+            for need in needs
+            for copy in range(is_open[need.pair], min(need.copies, is_open[need.pair] + limit))
+        }
+        return sorted(urgency, key=lambda due: (due[1] == skipped, due[0], -urgency[due]))
+
+    def _dequeue(self, is_open: Counter[Pair], limit: int) -> list[Question]:
+        questions: list[Question] = []
+        while self._queue and len(questions) < limit:
+            copy, pair = self._queue.pop()
+            if is_open[pair] <= copy:
+                is_open[pair] += 1
+                questions.append(pair)
+        return questions

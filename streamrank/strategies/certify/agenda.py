@@ -1,0 +1,130 @@
+"""Which pairs to ask: first to find the order, then to prove the pairs on which it rests."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from streamrank.strategies.answers import Pair, pair_of
+from streamrank.strategies.certify.claims import Claims, Edge
+from streamrank.strategies.certify.conclusions import Conclusions
+from streamrank.strategies.certify.record import Record
+from streamrank.strategies.certify.search import Search
+
+_VISITS = 300
+# An entity is lost while it is this likely to be on the other side of some other.
+_LOST = 0.01
+# Nobody waits for an entity, or counts on a claim, that has had this many times the usual answers.
+_PATIENCE = 3
+_SUSPECT_ODDS = 1.5
+_SEARCH_COPIES = 3
+# A claim may await this share of the wins in a row that would prove it.
+_AWAITED_SHARE = 0.5
+
+
+class Need(NamedTuple):
+    pair: Pair
+    urgency: float
+    # How many answers can be awaited at once with little waste.
+    copies: int
+
+
+class Agenda:
+    def __init__(self, record: Record, search: Search, top_k: int | None) -> None:
+        self._record, self.search, self._top_k = record, search, top_k
+        self._unvisited: list[int] = []
+        self._lost: dict[int, Need] = {}
+
+    def needs(self, conclusions: Conclusions, rng: Generator) -> list[Need]:
+        search, load = self.search, self._record.load
+        search.catch_up()
+        self._visit(rng)
+        needs = list(self._lost.values())
+        # Proving starts once the order stands still: a claim staked in vain raises the price of later ones.
+        patience = min((load[entity] for entity in self._lost), default=math.inf) / _PATIENCE
+        firm = [edge for edge in self._record.enough.staked if search.is_firm(*edge)]
+        search.respect(firm)
+        search.respect(conclusions.edges)
+        if patience >= min(load.values(), default=math.inf):
+            links = list(self._links(conclusions))
+            needs += [
+                need for need in self._proofs(links) if min(map(load.__getitem__, need.pair)) <= patience
+            ]
+        if not self._lost or len(firm) * 2 > len(search.order):
+            needs += self._suspects()
+        return needs
+
+    def _suspects(self) -> Iterator[Need]:
+        """Pairs that speak against the order are followed up: they show a misplaced entity, or a cycle."""
+        record = self._record
+        for edge in self.search.contradicted(_SUSPECT_ODDS):
+            claim = record.strict.staked.get(edge)
+            if record.odds(record.strict, *edge) >= _SUSPECT_ODDS and not (claim and claim.proven):
+                yield Need(pair_of(*edge), _LOST, 1)
+
+    def _visit(self, rng: Generator) -> None:
+        """Resettles each entity, or on a large board the next few hundred."""
+        search = self.search
+        if not self._unvisited:
+            self._unvisited = rng.permutation(search.order).tolist()
+        visited, self._unvisited = self._unvisited[-_VISITS:], self._unvisited[:-_VISITS]
+        for entity in visited:
+            self._lost.pop(entity, None)
+            if self._is_pinned(entity):
+                continue
+            above, place = search.resettle(entity)
+            # The entity is asked against the one that best halves its posterior, among those that matter.
+            low, high = (0, len(above)) if self._top_k is None else (max(self._top_k - 2, 0), self._top_k)
+            split = low + int(np.abs(above[low:high] - 0.5).argmin())
+            doubt = min(above[split], 1 - above[split])
+            rival = int(search.order[split + (split >= place)])
+            if doubt > _LOST and not (search.is_firm(entity, rival) or search.is_firm(rival, entity)):
+                self._lost[entity] = Need(pair_of(entity, rival), doubt, _SEARCH_COPIES)
+
+    def _is_pinned(self, entity: int) -> bool:
+        search, place = self.search, int(self.search.place[entity])
+        around = search.order[max(place - 1, 0) : place + 2].tolist()
+        return all(search.is_firm(*edge) for edge in pairwise(around))
+
+    def _links(self, conclusions: Conclusions) -> Iterator[tuple[Claims, Edge]]:
+        """The unproven claims that would settle the working order."""
+        record, order = self._record, self.search.order.tolist()
+        if self._top_k is None:
+            yield from ((record.enough, edge) for edge in pairwise(order) if not conclusions.covers(*edge))
+            return
+        # The last member is a hub: it lies below the other members, and above all the rest.
+        hub, rest = order[self._top_k - 1], order[self._top_k :]
+        loose = [y for y in order[: self._top_k - 1] if not conclusions.covers(y, hub, strictly=True)]
+        yield from ((record.strict, (member, hub)) for member in loose)
+        tried = {member: sum(record.of(member, hub)) for member in reversed(loose)}
+        for other in rest:
+            if not conclusions.covers(hub, other):
+                yield record.enough, (hub, other)
+            # A member that is too close to the hub must beat the rest itself.
+            slow = _PATIENCE * sum(record.of(hub, other))
+            for member, answers in tried.items():
+                if answers > slow + sum(record.of(member, other)) and not conclusions.covers(member, other):
+                    yield record.enough, (member, other)
+                    break
+
+    def _proofs(self, links: list[tuple[Claims, Edge]]) -> Iterator[Need]:
+        """A claim rests once it has the price that it will be asked when the other links are proven."""
+        for claims in dict.fromkeys(kind for kind, _ in links):
+            edges = {edge for kind, edge in links if kind is claims}
+            for edge in edges - claims.staked.keys():
+                yield Need(pair_of(*edge), _LOST, _SEARCH_COPIES)
+            wanted = [claim for claim in claims.unproven if claim.edge in edges]
+            slow = _PATIENCE * (median(claim.bets for claim in wanted) + 1) if wanted else 0
+            in_vain = 0
+            for claim in claims.unproven:
+                if claim.edge in edges and claim.peak < (price := claims.price(in_vain)):
+                    wins, losses = self._record.of(*claim.edge)
+                    step = math.log((wins + 1) / (wins + losses + 2) / claims.bar)
+                    short = math.log(price / max(float(claim.purse.sum()), 1e-9))
+                    copies = 1 + int(_AWAITED_SHARE * short / max(step, 0.05))
+                    yield Need(pair_of(*claim.edge), _LOST * short / (short + 5), copies)
+                in_vain += claim.edge not in edges or claim.bets > slow

@@ -1,0 +1,90 @@
+"""The admitted answers in log order, and the claims that they stake and prove."""
+
+import math
+from collections import Counter
+
+from streamrank.evidence import Evidence
+from streamrank.strategies.answers import Pair, Reader, pair_of
+from streamrank.strategies.certify import gaps
+from streamrank.strategies.certify.claims import Claims, Edge
+from streamrank.strategies.testimony import Testimony
+
+# A claim is staked at odds of this many times the number of entities, so that few are staked in vain.
+_ODDS_PER_ENTITY = 4.0
+# With fewer wins than this, the search would stake lopsided pairs that it only passes by.
+_LEAST_WINS = 12
+_BETS_LEARN_FROM = 5
+_FIRST_LESSON, _LESSON_GROWTH = 50, 1.08
+# Of δ, for the strict claims of a board with a tolerance.
+_STRICT_SHARE = 0.25
+
+
+class Record:
+    def __init__(self, evidence: Evidence) -> None:
+        settings, ledger = evidence.settings, evidence.votes.ledger
+        self._reader = Reader(evidence.votes, lambda rows: ledger.solicited.take(rows) == 1)
+        self.testimony = Testimony(settings.independent_repeats)
+        self.wins: Counter[Edge] = Counter()
+        # Each entity's admitted answers.
+        self.load: Counter[int] = Counter()
+        risk = 1 - settings.confidence
+        self.strict = Claims(0.5, risk * _STRICT_SHARE if settings.tolerance else risk)
+        # The claims that settle a pair: the strict ones, unless there is a tolerance.
+        self.enough = self.strict
+        if settings.tolerance:
+            self.enough = Claims(0.5 - settings.tolerance, risk * (1 - _STRICT_SHARE))
+        self._kinds = list(dict.fromkeys([self.strict, self.enough]))
+        # The log odds at which a claim is staked.
+        self.line = 0.0
+        # The pairs whose odds have moved. The search empties it.
+        self.changed: set[Pair] = set()
+        self._answers, self._next_lesson = 0, _FIRST_LESSON
+        self._prior, self.worth = gaps.FIRST
+        self._betting_prior = self._prior
+        self._odds: dict[Claims, gaps.Odds] = {}
+
+    def catch_up(self) -> None:
+        for vote in self._reader.news():
+            if (duel := self.testimony.admit(vote)) and duel[2] == 1:
+                self._count(duel[0], duel[1])
+
+    def of(self, better: int, worse: int) -> tuple[int, int]:
+        return self.wins.get((better, worse), 0), self.wins.get((worse, better), 0)
+
+    def odds(self, claims: Claims, better: int, worse: int) -> float:
+        if claims not in self._odds:
+            self._odds[claims] = gaps.Odds(self._prior, claims.bar)
+        return self._odds[claims][self.of(better, worse)]
+
+    def _count(self, winner: int, loser: int) -> None:
+        edge = winner, loser
+        self.wins[edge] += 1
+        self.load[winner] += 1
+        self.load[loser] += 1
+        self.changed.add(pair_of(winner, loser))
+        self.line = math.log(_ODDS_PER_ENTITY * len(self.load))
+        for claims in self._kinds:
+            claims.settle_bets(winner, loser)
+            if (
+                edge not in claims.staked
+                and self.wins[edge] >= _LEAST_WINS
+                and self.odds(claims, winner, loser) >= self.line
+            ):
+                claims.stake(edge, gaps.posterior(self._betting_prior, *self.of(*edge)))
+        self._answers += 1
+        if self._answers >= self._next_lesson:
+            self._learn()
+
+    def _learn(self) -> None:
+        """Moving wealth between bets is free, as long as it looks only at the past."""
+        self._next_lesson = int(self._answers * _LESSON_GROWTH)
+        pairs = dict.fromkeys(pair_of(*edge) for edge in self.wins)
+        self.changed.update(pairs)
+        self._prior, self.worth = gaps.learn((self.of(*pair) for pair in pairs), self._prior)
+        staked = [self.of(*edge) for edge in self.enough.staked]
+        enough = len(staked) >= _BETS_LEARN_FROM
+        self._betting_prior = gaps.learn(staked, self._betting_prior).prior if enough else self._prior
+        self._odds.clear()
+        for claims in self._kinds:
+            for claim in claims.unproven:
+                claim.purse = claim.purse.sum() * gaps.posterior(self._betting_prior, *self.of(*claim.edge))

@@ -1,0 +1,112 @@
+"""Strategies that ask each question once, and take its first answer as final."""
+
+from collections.abc import Sequence
+
+from numpy.random import Generator
+from xxhash import xxh3_64_intdigest
+
+from streamrank.evidence import Evidence
+from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of
+from streamrank.strategies.base import UNSETTLED, Question, Strategy, Verdict
+from streamrank.strategies.script import Run, Script
+from streamrank.votes import kinds
+from streamrank.votes.view import Vote
+
+# A longer list is not broken into its pairs.
+_LONGEST_LIST = 50
+
+
+class FirstAnswers:
+    """From any vote, asked for or not. A tie goes to a seeded coin, and a skip is no answer."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self.of_pairs: dict[Question, int] = {}
+        self._of_lists: dict[Question, int] = {}
+        self._tied: set[Question] = set()
+
+    def luck(self, entity: int) -> int:
+        """64 random bits that depend on the seed and the name, and so outlast changes to other entities."""
+        return xxh3_64_intdigest(self._evidence.names[entity].encode(), self._evidence.settings.seed)
+
+    def add(self, vote: Vote) -> None:
+        if len(vote.entities) > _LONGEST_LIST or not vote.weight:
+            return
+        found = duels(vote)
+        if vote.kind == kinds.CHOICE and all(vote.marks):
+            found = duels(vote._replace(kind=kinds.ORDERING))
+        if len(vote.entities) > 2 and found and self.take(question := tuple(sorted(vote.entities))) is None:
+            beaten = {loser for _, loser, score in found if score == 1}
+            self._of_lists[question] = min(set(question) - beaten, key=self.luck)
+        for one, other, score in found:
+            if (pair := pair_of(one, other)) not in self.of_pairs:
+                self.of_pairs[pair] = one if score == 1 else min(pair, key=self.luck)
+                if score < 1:
+                    self._tied.add(pair)
+
+    def take(self, question: Question) -> int | None:
+        """A list is also answered once one of it is known to beat all the others."""
+        if len(question) == 2:
+            return self.of_pairs.get(question)
+        if question in self._of_lists:
+            return self._of_lists[question]
+        for one in question:
+            if all(one == other or self.of_pairs.get(pair_of(one, other)) == one for other in question):
+                return one
+        return None
+
+    def can_answer(self, question: Question, times: int) -> bool:
+        return times != 1 or self.take(question) is not None
+
+    def contradictions(self, order: Sequence[int]) -> int:
+        """Active entities that are not in the order lie below it."""
+        place = dict.fromkeys(self._evidence.active, len(order)) | {e: index for index, e in enumerate(order)}
+        return sum(
+            place[winner] > place[sum(pair) - winner]
+            for pair, winner in self.of_pairs.items()
+            if pair[0] in place and pair[1] in place and pair not in self._tied
+        )
+
+
+class FixedAnswers(Strategy):
+    """Runs a script over the active entities, and from the start again when they change."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        super().__init__(evidence)
+        self.answers = FirstAnswers(evidence)
+        kind = evidence.votes.ledger.kind
+        self._reader = Reader(evidence.votes, lambda rows: kind.take(rows) <= kinds.ORDERING)
+        self._run_over: list[int] = []
+        self._finished: tuple[object, Verdict] | None = None
+
+    def script(self, entities: list[int]) -> Script[list[int]]:
+        raise NotImplementedError
+
+    def verdict(self) -> Verdict:
+        if len(self.evidence.active) < 2 or (order := self._advance()) is None:
+            return UNSETTLED
+        basis = order, len(self.answers.of_pairs)
+        if self._finished is None or self._finished[0] != basis:
+            verdict = Verdict("finished", order, contradictions=self.answers.contradictions(order))
+            self._finished = basis, verdict
+        return self._finished[1]
+
+    def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
+        self._advance()
+        return self._run.wanted(pending, limit, last_skipped(self.evidence.votes))
+
+    def _advance(self) -> list[int] | None:
+        evidence = self.evidence
+        for vote in self._reader.news():
+            self.answers.add(vote)
+        if self._run_over is not evidence.active:
+            self._run_over, self._finished = evidence.active, None
+            self._run = Run(self.script(evidence.active), self.answers)
+            everyone = list(range(len(evidence.names)))
+            self._run_with_retired = Run(self.script(everyone), self.answers) if evidence.retired else None
+        # An order that was finished with the retired entities in it needs no more questions.
+        if self._run_with_retired and (order := self._run_with_retired.advance()):
+            kept = [entity for entity in order if entity not in evidence.retired]
+            if len(kept) >= min(len(order), len(evidence.active)):
+                return kept
+        return self._run.advance()
