@@ -1,14 +1,15 @@
 """Commands that keep running."""
 
+import functools
 import os
 import sys
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from streamrank.cli.options import DEFAULT_LOG, LogUrl, Partitions, command
+from streamrank.cli.options import DEFAULT_LOG, LogUrl, P, Partitions
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
@@ -50,7 +51,22 @@ class Site(NamedTuple):
     mirror: "Mirror"
 
 
-@command
+def serving_command(body: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+    """Runs on uvloop where there is one: it spends less on each request."""
+
+    @functools.wraps(body)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        import asyncio
+
+        from uvicorn.loops.auto import auto_loop_factory
+
+        with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+            runner.run(body(*args, **kwargs))
+
+    return run
+
+
+@serving_command
 async def run(
     log: LogUrl = DEFAULT_LOG,
     host: Host = LOOPBACK,
@@ -76,7 +92,7 @@ async def run(
             return await until_stopped_or_failed(site)
 
 
-@command
+@serving_command
 async def gateway(
     log: LogUrl = DEFAULT_LOG,
     host: Host = LOOPBACK,

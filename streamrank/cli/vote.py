@@ -7,8 +7,17 @@ from urllib.parse import urlencode
 
 import typer
 
-from streamrank.cli.options import command, what_if
-from streamrank.cli.serve import LOOPBACK, PORT, Host, Port, Site, hosting, until_stopped_or_failed
+from streamrank.cli.options import what_if
+from streamrank.cli.serve import (
+    LOOPBACK,
+    PORT,
+    Host,
+    Port,
+    Site,
+    hosting,
+    serving_command,
+    until_stopped_or_failed,
+)
 
 if TYPE_CHECKING:
     from streamrank.web.access import Role
@@ -17,7 +26,7 @@ _LOG_HELP = "[default: FOLDER/.streamrank.db, or FILE.streamrank.db]"
 _NAMED_AT_MOST = 3
 
 
-@command
+@serving_command
 async def vote(
     source: Annotated[
         Path, typer.Argument(metavar="FOLDER|FILE", exists=True, help="Images, or an entity a line.")
@@ -62,8 +71,8 @@ async def vote(
         await contest.enter(kept, board, cards, changes)
         _announce(site, board, len(cards), log, gallery.left_out if gallery else [])
         if browser:
-            # A browser in the terminal holds its caller until it ends.
-            link = _link(site, "vote", board, "admin")
+            # Not the admin's link, since `ps` shows it. A browser in the terminal holds its caller.
+            link = _link(site, "vote", board, "voter")
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
         await until_stopped_or_failed(site)
         if ranking := site.mirror.ranking(board):

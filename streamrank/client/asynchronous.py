@@ -39,21 +39,27 @@ class AsyncClient:
     A call that finds the other end away keeps trying for `patience` seconds.
     """
 
-    _connection: Connection
-
     def __init__(self, url: str | PathLike[str], *, token: str | None = None, patience: float = 30) -> None:
         self._url, self._token, self._patience = fspath(url), token, patience
         self._resources = AsyncExitStack()
+        self._opened: Connection | None = None
+
+    @property
+    def _connection(self) -> Connection:
+        if self._opened is None:
+            raise StreamrankError("the client is not open: use it inside `async with`")
+        return self._opened
 
     async def __aenter__(self) -> Self:
         if self._url.lower().startswith(("http://", "https://")):
-            self._connection = HttpConnection(self._url, self._token)
+            self._opened = HttpConnection(self._url, self._token)
         else:
-            self._connection = LogConnection(await self._resources.enter_async_context(opened(self._url)))
+            self._opened = LogConnection(await self._resources.enter_async_context(opened(self._url)))
         self._resources.push_async_callback(self._connection.close)
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._opened = None
         await self._resources.aclose()
 
     async def send(self, events: codec.EventLike | Iterable[codec.EventLike], *, wait: bool = False) -> Sent:

@@ -1,10 +1,8 @@
 """The published tables, followed into memory. Values stay bytes until somebody asks for them."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import aclosing, suppress
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -12,17 +10,14 @@ import msgspec
 from cachetools import FIFOCache
 
 from streamrank.client.messages import BoardSummary, Card
-from streamrank.log.port import Log, LogUnavailable, Topic
+from streamrank.client.table_reader import TableReader
+from streamrank.log.port import Log, Topic
 from streamrank.outputs import Ranking, Request
-from streamrank.views import table_and_end
 
-Records = Iterable[tuple[bytes | None, bytes]]
 Value = TypeVar("Value")
-logger = logging.getLogger(__name__)
 
 # So that a late answer can still be checked against its request.
 _CLOSED_REQUESTS_KEPT = 50_000
-_RETRY_S = 1.0
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -51,18 +46,17 @@ class Mirror:
         self._closed: FIFOCache[bytes, bytes] = FIFOCache(_CLOSED_REQUESTS_KEPT)
         self._names: list[str] | None = None
         self._changes: WeakValueDictionary[str | None, asyncio.Event] = WeakValueDictionary()
-        followers = [
-            partial(follow, partition)
+        self._failure: Exception | None = None
+        self._tasks = [
+            asyncio.create_task(self._keep(follow, partition))
             for follow in (self._follow_rankings, self._follow_requests)
             for partition in range(log.partitions)
         ]
-        self._behind: set[int] = set(range(len(followers)))
-        self._failure: Exception | None = None
-        self._tasks = [asyncio.create_task(self._keep(*each)) for each in enumerate(followers)]
+        self._loading = len(self._tasks)
 
     @property
     def ready(self) -> bool:
-        return not self._behind and self._failure is None
+        return not self._loading and self._failure is None
 
     async def until(self, board: str | None, look: Callable[[], Value], seconds: float | None) -> Value:
         """Looks again at each change of the board, until `look` gives something true or the time is up.
@@ -116,54 +110,31 @@ class Mirror:
             task.cancel()
         await asyncio.wait(self._tasks)
 
-    async def _keep(self, number: int, follow: Callable[[Callable[[], None]], Awaitable[None]]) -> None:
-        def caught_up() -> None:
-            self._behind.discard(number)
-            self._announce([None])
+    async def _keep(self, follow: Callable[[int], Awaitable[None]], partition: int) -> None:
+        try:
+            await follow(partition)
+        except Exception as error:
+            self._failure = error
+            self._announce(list(self._changes))
 
-        while self._failure is None:
-            try:
-                await follow(caught_up)
-            except LogUnavailable as error:
-                logger.warning("Reading what is published, again: %s", error)
-                self._behind.add(number)
-                await asyncio.sleep(_RETRY_S)
-            except Exception as error:
-                self._failure = error
-                self._announce(list(self._changes))
+    def _caught_up(self) -> None:
+        self._loading -= 1
+        self._announce([None])
 
-    async def _follow_rankings(self, partition: int, caught_up: Callable[[], None]) -> None:
-        log = self._log
-        rankings, start = await table_and_end(log, Topic.RANKINGS, partition)
-        rows, rows_read = await table_and_end(log, Topic.RATINGS, partition)
-        for board in self._boards_of(partition, self.ratings):
-            del self.ratings[board]
-        _take_each(self._take_row, _drained(rows))
-        gone = [(board.encode(), b"") for board in self._boards_of(partition, self.rankings)]
-        _take_each(self._take_ranking, (record for record in gone if record[0] not in rankings))
-        _take_each(self._take_ranking, _drained(rankings))
-        caught_up()
-        async with aclosing(log.read(Topic.RANKINGS, partition, start)) as batches:
-            async for batch in batches:
-                # A ranking is written after its rows, so they lie before the present end of their topic.
-                _, end = await log.bounds(Topic.RATINGS, partition)
-                async for more in log.read(Topic.RATINGS, partition, rows_read, end):
-                    _take_each(self._take_row, zip(more.keys, more.values, strict=True))
-                rows_read = end
-                _take_each(self._take_ranking, zip(batch.keys, batch.values, strict=True))
+    async def _follow_rankings(self, partition: int) -> None:
+        rankings = TableReader(self._log, Topic.RANKINGS, partition, self._take_ranking)
+        rows = TableReader(self._log, Topic.RATINGS, partition, self._take_row)
+        await rankings.load()
+        await rows.load()
+        self._caught_up()
+        # A ranking is written after its rows, so they lie before the present end of their topic.
+        await rankings.follow(first=rows.catch_up)
 
-    async def _follow_requests(self, partition: int, caught_up: Callable[[], None]) -> None:
-        requests, start = await table_and_end(self._log, Topic.OPEN, partition)
-        known = [key for board in self._boards_of(partition, self.open) for key in self.open[board]]
-        _take_each(self._take_request, [(key, b"") for key in known if key not in requests])
-        _take_each(self._take_request, _drained(requests))
-        caught_up()
-        async with aclosing(self._log.read(Topic.OPEN, partition, start)) as batches:
-            async for batch in batches:
-                _take_each(self._take_request, zip(batch.keys, batch.values, strict=True))
-
-    def _boards_of(self, partition: int, boards: Iterable[str]) -> list[str]:
-        return [b for b in boards if self._log.partition_for(Topic.EVENTS, b.encode()) == partition]
+    async def _follow_requests(self, partition: int) -> None:
+        requests = TableReader(self._log, Topic.OPEN, partition, self._take_request)
+        await requests.load()
+        self._caught_up()
+        await requests.follow()
 
     def _take_ranking(self, key: bytes, value: bytes) -> None:
         board = key.decode()
@@ -198,16 +169,3 @@ class Mirror:
         for board in boards:
             if change := self._changes.pop(board, None):
                 change.set()
-
-
-def _take_each(take: Callable[[bytes, bytes], None], records: Records) -> None:
-    for key, value in records:
-        try:
-            take(key or b"", value)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            logger.warning("Skipped a published record that is not streamrank's, %.200r: %s", key, error)
-
-
-def _drained(table: dict[bytes, bytes]) -> Iterator[tuple[bytes, bytes]]:
-    while table:
-        yield table.popitem()

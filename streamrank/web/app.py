@@ -20,6 +20,7 @@ def build(gateway: Gateway) -> FastAPI:
         description="Send comparisons, ask what to compare next, and read rankings.",
         docs_url=None,
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.gateway = gateway
     for router in (api.router, service.router, compere.router):

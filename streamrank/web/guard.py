@@ -4,6 +4,7 @@ import ipaddress
 import math
 import re
 import time
+from functools import lru_cache
 
 from cachetools import LRUCache
 from starlette.exceptions import HTTPException
@@ -33,6 +34,7 @@ _HEADERS = [
 ]
 
 
+@lru_cache(64)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -1,5 +1,6 @@
 """The routes beside the API: pages, images, sessions, probes and metrics."""
 
+import asyncio
 from pathlib import Path
 
 import msgspec
@@ -8,6 +9,7 @@ from fastapi.responses import FileResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
+from streamrank.log.port import Topic
 from streamrank.web import metrics
 from streamrank.web.access import ROLES, Caller, Role
 from streamrank.web.gateway import caller_of, gateway_of, needs
@@ -16,6 +18,7 @@ from streamrank.web.openapi import answers
 from streamrank.web.replies import reply
 
 STATIC = Path(__file__).with_name("static")
+_PROBE_S = 2
 _COOKIE_S = 30 * 86_400
 router = APIRouter(tags=["service"])
 
@@ -60,10 +63,15 @@ async def healthz() -> Response:
 
 @router.get("/readyz", responses=answers(Status))
 async def readyz(request: Request) -> Response:
-    """503 until the gateway, and any processor beside it, has caught up with the log."""
+    """503 until the gateway, and any processor beside it, has caught up; and while the log is away."""
     gateway = gateway_of(request)
     if not (gateway.connection.mirror.ready and gateway.processor_ready()):
         raise HTTPException(503, "catching up with the log", {"Retry-After": "1"})
+    try:
+        async with asyncio.timeout(_PROBE_S):
+            await gateway.connection.log.bounds(Topic.EVENTS, 0)
+    except TimeoutError:
+        raise HTTPException(503, "the log does not answer", {"Retry-After": "1"}) from None
     return reply(Status("ready"))
 
 

@@ -63,11 +63,12 @@ def test_the_next_pair_is_loaded_and_a_vote_outlasts_an_outage(site, board, open
     first = titles(page)
     judge = page.evaluate("localStorage.judge")
     eventually(lambda: len(site.http.get(f"/v1/boards/{board}/held?judge={judge}").json()) == 2)
-    page.route("**/v1/events*", lambda route: route.abort())
+    page.context.set_offline(True)
+    eventually(lambda: not page.evaluate("navigator.onLine"))
     page.keyboard.press("ArrowLeft")
     assert titles(page) != first
     expect(page.get_by_role("alert")).to_contain_text("Trying again")
-    page.unroute("**/v1/events*")
+    page.context.set_offline(False)
     expect(page.get_by_role("alert")).to_be_hidden()
     assert standing(site, board, 7) == first
 

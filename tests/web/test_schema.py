@@ -1,8 +1,7 @@
 """Generated requests, good and bad, against the OpenAPI document."""
 
-import pytest
 import schemathesis
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, given, settings, strategies
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
@@ -13,32 +12,37 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.web.site import entities, serving, won
 
+EXAMPLES = 12
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 
-@pytest.fixture(scope="module")
-def document(tmp_path_factory):
-    """On a log of its own, since generated settings may name every board."""
-    with serving("run", "--log", tmp_path_factory.mktemp("schema") / "log.db") as site:
+def test_every_answer_is_as_documented(tmp_path):
+    # A log of its own, since generated settings may name every board.
+    with serving("run", "--log", tmp_path / "log.db") as site:
         site.send([*entities("known", 4), won("known", "e000", "e001")])
         for name in "xy":
             site.http.post("/entities/", json={"name": name})
-        found = schemathesis.openapi.from_url(f"{site.url}/openapi.json")
-        found.config.generation.update(modes=list(GenerationMode))
-        found.config.phases.update(phases=["fuzzing"])
-        yield found
+        document = schemathesis.openapi.from_url(f"{site.url}/openapi.json")
+        document.validate()
+        # The stream never ends.
+        operations = [each.ok() for each in document.exclude(path_regex="/updates$").get_all_operations()]
+        assert len(operations) > 20
+        for operation in operations:
+            exercise(operation)
 
 
-# The stream never ends.
-schema = schemathesis.pytest.from_fixture("document").exclude(path_regex="/updates$")
+def exercise(operation):
+    takes_input = any(operation.iter_parameters()) or operation.body
+    modes = list(GenerationMode) if takes_input else [GenerationMode.POSITIVE]
 
-
-@schema.parametrize()
-@settings(max_examples=8, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
-def test_every_answer_is_as_documented(case):
-    if "wait" in {parameter.name for parameter in case.operation.query}:
-        case.query = {**(case.query or {}), "wait": 0}
-    case.call_and_validate(checks=CHECKS)
-    if "board" in (case.path_parameters or {}):
-        case.path_parameters["board"] = "known"
+    @given(strategies.one_of([operation.as_strategy(generation_mode=mode) for mode in modes]))
+    @settings(max_examples=EXAMPLES, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    def check(case):
+        if "wait" in {parameter.name for parameter in operation.query}:
+            case.query = {**(case.query or {}), "wait": 0}
         case.call_and_validate(checks=CHECKS)
+        if "board" in (case.path_parameters or {}):
+            case.path_parameters["board"] = "known"
+            case.call_and_validate(checks=CHECKS)
+
+    check()

@@ -92,9 +92,10 @@ class CompereBoard:
             if not self._fold.has(BOARD):
                 await self._append({"type": "settings", "settings": _OWN_SETTINGS | dict(self._tuning)})
             # Another gateway may take the same number. The log accepts one claim, and the loser tries again.
+            entity_id = 0
             while True:
                 names = self._fold.ledger.tracks[BOARD].entities.texts
-                entity_id = max(map(int, filter(_is_id, names)), default=0) + 1
+                entity_id = max([entity_id, *map(int, filter(_is_id, names))]) + 1
                 claim, tags = f"compere-claim-{entity_id}", {"claim": uuid.uuid4().hex}
                 await self._append(
                     {"type": "entity", "id": claim, "entity": entity_id, "tags": tags, **details}

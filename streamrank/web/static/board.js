@@ -4,7 +4,7 @@ import { figure, showRecord } from "./record.js";
 import { drawTable } from "./table.js";
 
 const PAGE = 100, MOST = 10000, HISTORY_MS = 5000;
-const REASONS = { proven: "the order is proven", finished: "finished", budget: "budget spent" };
+const REASONS = { proven: "proven", finished: "finished", budget: "budget spent" };
 if (!board) location.replace("/");
 const session = await start("reader");
 const cards = new Map();
@@ -50,8 +50,15 @@ async function draw() {
   }
 }
 
+function proof({ proven, reason, settings }) {
+  const confidence = `at ${percent(settings.confidence)} confidence`;
+  if (reason === "proven") return [settings.top_k ? `Top ${settings.top_k}` : "The order", confidence];
+  if (proven.length || settings.strategy === "certify") return [counted(proven.length, "pair"), confidence];
+  return ["None", "ratings are estimates"];
+}
+
 function drawHeading(ranking) {
-  const { settings, proven } = ranking, hasDoubt = ranking.doubt !== null && ranking.entities > 1;
+  const { settings } = ranking, hasDoubt = ranking.doubt !== null && ranking.entities > 1;
   const model = settings.model === "elo" ? "Elo" : "Bradley-Terry";
   byId("method").textContent = `${model} ratings · ${settings.strategy} strategy · as of ${new Date(ranking.as_of).toLocaleString()}`;
   showState(ranking.settled ? `Settled: ${REASONS[ranking.reason]}` : "Live", "good");
@@ -59,10 +66,8 @@ function drawHeading(ranking) {
   byId("figures").replaceChildren(
     figure("Entities", whole(ranking.entities), ranking.components > 1 ? `in ${whole(ranking.components)} unlinked groups` : "on one scale"),
     figure("Events", whole(ranking.events), `to offset ${whole(ranking.offset)}`),
-    figure("Doubt", hasDoubt ? percent(ranking.doubt) : "–", "of pairs likely out of order"),
-    proven.length || settings.strategy === "certify"
-      ? figure("Proven", counted(proven.length, "pair"), `at ${percent(settings.confidence)} confidence`)
-      : figure("Proven", ranking.reason === "proven" ? "All" : "–", ranking.reason === "proven" ? `at ${percent(settings.confidence)} confidence` : "these are estimates"),
+    figure("Doubt", hasDoubt ? percent(ranking.doubt) : "–", "of pairs out of order"),
+    figure("Proven", ...proof(ranking)),
   );
   const cycle = ranking.cycle.map((entity) => label(cardOf(entity)));
   const remarks = [

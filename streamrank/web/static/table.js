@@ -37,6 +37,7 @@ export function drawTable({ entries, proven, components, settings }, cardOf, ope
   const most = Math.max(...entries.map((entry) => entry.high ?? entry.rating));
   const place = (rating) => (most > least ? (100 * (rating - least)) / (most - least) : 50);
   const provenPairs = new Set(proven.map((pair) => JSON.stringify(pair)));
+  const groups = new Map([...new Set(entries.map((entry) => entry.component))].map((id, index) => [id, index + 1]));
   const body = byId("entries"), focused = document.activeElement, kept = new Map();
   byId("scale").textContent = settings.model === "elo" ? "Spread" : `${percent(settings.confidence)} interval`;
   entries.forEach((entry, index) => {
@@ -46,7 +47,7 @@ export function drawTable({ entries, proven, components, settings }, cardOf, ope
     kept.set(entry.entity, row);
     drawName(row, card, [
       ...(beatsNext ? [["badge good", "proven", "Proven to beat the next entity"]] : []),
-      ...(components > 1 ? [["badge", `group ${entry.component + 1}`, "Comparable only within its group"]] : []),
+      ...(components > 1 ? [["badge", `group ${groups.get(entry.component)}`, "Comparable only within its group"]] : []),
     ]);
     row.button.onclick = () => open(card, cardOf);
     row.rank.textContent = entry.rank;
