@@ -11,6 +11,7 @@ from streamrank import limits, settings
 from streamrank.errors import InvalidEvent
 
 EVERY_BOARD = "*"
+_ID_MARK = "\0i"
 _YEAR_1, _YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
@@ -135,7 +136,7 @@ Event = Comparison | Choice | Ordering | Impression | Click | Entity | SettingsC
 
 
 def id_identity(board: str, event_id: str) -> str:
-    return f"{board}\0i{event_id}"
+    return f"{board}{_ID_MARK}{event_id}"
 
 
 def identity(event: Event) -> str | None:
@@ -150,9 +151,11 @@ def identity(event: Event) -> str | None:
 
 
 def identities(events: Sequence[Event]) -> list[str | None]:
-    # The commonest event without an identity is spared the call.
+    """`identity` of each, without a call in the two commonest cases."""
     return [
-        None if event.id is None and type(event) is Comparison and event.request is None else identity(event)
+        f"{event.board}{_ID_MARK}{event.id}"
+        if event.id is not None
+        else (None if type(event) is Comparison and event.request is None else identity(event))
         for event in events
     ]
 

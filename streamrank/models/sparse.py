@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from streamrank.models.newton import Stack
 from streamrank.models.problem import SIGNS
@@ -11,6 +11,8 @@ from streamrank.votes.arrays import Floats, Ints, Mask, grouped, sums
 
 _SAMPLES = 16
 _MAX_ITERATIONS = 500
+_PIECE = 1 << 14
+_SIGNS_OF_OCTET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32) * 2 - 1
 
 
 class _Block:
@@ -70,15 +72,16 @@ class SparseCurvature:
 
     def _noise(self) -> Floats:
         """Columns whose covariance is the Hessian. The raw bits of a seeded PCG64 never change."""
-        bits = np.random.PCG64(0).random_raw(len(self._pairs) + self._size).astype(np.uint16)
-        prior = self._diagonal[:, 0] - sum(sums(slot, self._pairs, self._size) for slot in self._stack.slots)
-        roots = np.sqrt(np.concatenate([prior.clip(0), self._pairs]))
-        noise = np.empty((self._size, _SAMPLES))
-        for sample in range(_SAMPLES):
-            signed = roots * ((bits >> sample & 1).astype(np.int8) * 2 - 1)
-            noise[:, sample] = signed[: self._size]
-            for sign, slot in zip(SIGNS, self._stack.slots, strict=False):
-                noise[:, sample] += sign * sums(slot, signed[self._size :], self._size)
+        slots, bits = self._stack.slots, np.random.PCG64(0)
+        prior = self._diagonal[:, 0] - sum(sums(slot, self._pairs, self._size) for slot in slots)
+        noise: Floats = np.sqrt(prior.clip(0))[:, None] * _random_signs(bits, self._size)
+        at_once = max(_PIECE, 4 * self._size)
+        for start in range(0, len(self._pairs), at_once):
+            roots = np.sqrt(self._pairs[start : start + at_once], dtype=np.float32)
+            cells = np.multiply.outer(roots, np.array(SIGNS[: len(slots)], np.float32))
+            rows = np.column_stack([slot[start : start + at_once] for slot in slots])
+            layout = (cells.ravel(), rows.ravel(), np.arange(0, cells.size + 1, len(slots)))
+            noise += csc_array(layout, shape=(self._size, len(roots))) @ _random_signs(bits, len(roots))
         return noise
 
     def _times(self, columns: Floats) -> Floats:
@@ -104,3 +107,9 @@ class SparseCurvature:
             error, previous = (residual * scaled).sum(0), error
             direction = scaled + error / previous * direction
         return solution
+
+
+def _random_signs(bits: np.random.PCG64, count: int) -> Floats:
+    """`count` rows of -1 or 1, one column for each sample."""
+    octets = bits.random_raw(count * _SAMPLES // 64 + 1).astype("<u8").view(np.uint8)[: count * _SAMPLES // 8]
+    return _SIGNS_OF_OCTET.take(octets, axis=0).reshape(count, _SAMPLES)

@@ -129,10 +129,10 @@ class Processor:
             if is_due and partition.synchronised:
                 await self._inspect(partition)
             if not partition.synchronised:
+                started = time.monotonic()
                 await partition.synchronise()
-                _logger.info(
-                    "partition %d: caught up at offset %d", partition.number, partition.fold.position
-                )
+                where, took = (partition.number, partition.fold.position), time.monotonic() - started
+                _logger.info("partition %d: caught up at offset %d after %.2f s", *where, took)
         if is_due:
             self._inspected_at = time.monotonic()
             self._inspections += 1

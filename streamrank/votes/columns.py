@@ -4,7 +4,7 @@ import hashlib
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Reversible
+from collections.abc import Reversible, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from streamrank.votes.arrays import Ints
 
 T = TypeVar("T")
 HASH_BYTES = 16
+_FEW = 50
 
 
 class Column:
@@ -38,9 +39,9 @@ class Column:
     def take(self, indexes: Ints) -> NDArray[Any]:
         return np.frombuffer(self._values, self._code).take(indexes, mode="clip")
 
-    def write(self, start: int, items: list[Any]) -> None:
+    def write(self, start: int, items: Sequence[Any]) -> None:
         if items and (items[0] != self._default or items.count(self._default) < len(items)):
-            self.load(start, struct.pack(f"{len(items)}{self._code}", *items))
+            self.load(start, packed(self._code, items))
 
     def dump(self, start: int) -> bytes:
         return self._values[start:-1].tobytes()
@@ -84,6 +85,16 @@ class Symbols:
     def extend(self, texts: list[str]) -> None:
         start = len(self.numbers)
         self.numbers.update(zip(texts, range(start, start + len(texts)), strict=True))
+
+
+def packed(code: str, items: Sequence[Any]) -> bytes:
+    """The bytes of an array of that type. `array` itself takes twice as long to convert."""
+    if len(items) > _FEW:
+        if type(items) is range:
+            return np.arange(items.start, items.stop, items.step, code).tobytes()
+        if code == "B":
+            return bytes(items)
+    return struct.pack(f"{len(items)}{code}", *items)
 
 
 def text_hash(text: str) -> bytes:

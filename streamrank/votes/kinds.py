@@ -14,7 +14,5 @@ CLICK: Final = 7
 ENTITY: Final = 8
 SETTINGS: Final = 9
 RETRACTION: Final = 10
-# Holds the id of an event that its board had no room for.
-VOID: Final = 11
 
 OF_OUTCOME: Final = {"a": A_WON, "b": B_WON, "tie": TIE, "skip": SKIP}

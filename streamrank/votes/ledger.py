@@ -8,23 +8,26 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import accumulate, chain, repeat
+from operator import getitem
 from typing import Any
 
 import numpy as np
-import orjson
-from msgspec import UNSET
 from numpy.typing import NDArray
 
 from streamrank import events as ev
 from streamrank import limits
 from streamrank.events import Comparison, Event
-from streamrank.votes import kinds
+from streamrank.votes import kinds, spread
 from streamrank.votes.arrays import Ints
-from streamrank.votes.columns import HASH_BYTES, Column, Symbols, text_hash
+from streamrank.votes.columns import HASH_BYTES, Column, Symbols, packed, text_hash
 from streamrank.votes.keys import KEY_BYTES, KeyIndex, key_of
+from streamrank.votes.spread import Mentions
 
 LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", f"V{HASH_BYTES}")])
 _NEVER = -(2**63)
+_clicked_hash = lru_cache(maxsize=2**14)(text_hash)
 
 
 class Track:
@@ -85,25 +88,13 @@ class Ledger:
         self.details: dict[int, str] = {}
 
     def append(self, events: Sequence[Event], offsets: Sequence[int], times: Sequence[int]) -> Receipt:
-        known = self.keys.add(ev.identities(events), self.size)
-        if not known:
-            return self._store(events, offsets, times)
-        new = [index for index in range(len(events)) if index not in known]
-        receipt = self._store([events[i] for i in new], [offsets[i] for i in new], [times[i] for i in new])
-        receipt.causes = {new[index]: cause for index, cause in receipt.causes.items()}
-        repeats = Ledger()
-        repeats._store([events[index] for index in known], range(len(known)), range(len(known)))
-        for place, (index, row) in enumerate(known.items()):
-            event = events[index]
-            track = self.tracks[event.board]
-            track.offset = max(track.offset, offsets[index])
-            receipt.boards.add(event.board)
-            if repeats._content(event.board, place) == self._content(event.board, row):
-                receipt.repeats += 1
-                if request := getattr(event, "request", None):
-                    receipt.answered.append((event.board, request))
-            else:
-                receipt.causes[index] = _conflict(event)
+        receipt, mentions, boards = Receipt(), spread.mentions_of(events), [event.board for event in events]
+        receipt.boards = {boards[0]} if boards and boards.count(boards[0]) == len(boards) else set(boards)
+        if self._may_overflow(receipt.boards, len(mentions.names)):
+            for index, event in enumerate(events):
+                self._append_if_room(event, offsets[index], times[index], index, receipt)
+        else:
+            self._append(events, mentions, boards, offsets, times, receipt)
         return receipt
 
     def extents(self, rows: Ints) -> tuple[Ints, Ints]:
@@ -118,78 +109,142 @@ class Ledger:
         places = np.frombuffer(self.click_rows, np.uint32).searchsorted(click_rows.astype(np.uint32))
         return np.frombuffer(self.links, LINK).take(places)
 
-    def _store(self, events: Sequence[Event], offsets: Sequence[int], times: Sequence[int]) -> Receipt:
-        """The hot loop of the fold. Comparisons are handled in line."""
-        receipt, count, first_row = Receipt(), len(events), self.size
-        first_member = self.bound[first_row]
-        members: list[int] = []
-        marks: list[int] = []
-        row_kinds, bounds, solicited = [kinds.VOID] * count, [0] * count, [0] * count
-        judges, tags, weights, event_times = [0] * count, [0] * count, [1.0] * count, list(times)
-        judge_numbers, tag_numbers = self.judges.numbers, self.tag_sets.numbers
-        nearly_full, of_outcome = limits.ENTITIES_PER_BOARD - limits.LIST_LENGTH, kinds.OF_OUTCOME
-        board = None
-        for index, event in enumerate(events):
-            if event.board != board:
-                board = event.board
-                receipt.boards.add(board)
-                track = self.tracks[board]
-                numbers = track.entities.numbers
-            track.offset = offsets[index]
-            if len(numbers) > nearly_full and _overflows(event, numbers):
-                receipt.causes[index] = f"a board holds at most {limits.ENTITIES_PER_BOARD:,} entities"
-                bounds[index] = first_member + len(members)
-                continue
-            if type(event) is Comparison:
-                members.append(numbers[event.a])
-                members.append(numbers[event.b])
-                row_kinds[index] = of_outcome[event.outcome]
-                weights[index] = event.weight
-                request = event.request
-            else:
-                row_kinds[index], names, own_marks = _spread(event)
-                if own_marks:
-                    marks += [0] * (len(members) - len(marks)) + own_marks
-                members += map(numbers.__getitem__, names)
-                self._store_detail(event, first_row + index, track)
-                request = getattr(event, "request", None)
-            bounds[index] = first_member + len(members)
-            track.rows.append(first_row + index)
-            if request is not None:
-                solicited[index] = 1
-                receipt.answered.append((board, request))
-            if event.judge is not None:
-                judges[index] = judge_numbers[event.judge]
-            if event.tags:
-                tags[index] = tag_numbers[_canonical(event.tags)]
-            appended = event_times[index]
-            if event.first_appended is not None:
-                appended = event_times[index] = min(appended, event.first_appended)
-            if appended > track.now:
-                track.now = appended
-            if event.time is not None:
-                event_times[index] = min(appended, ev.milliseconds(event.time))
-        self.size += count
-        self.kind.write(first_row, row_kinds)
-        self.time.write(first_row, event_times)
-        self.weight.write(first_row, weights)
-        self.solicited.write(first_row, solicited)
-        self.judge.write(first_row, judges)
-        self.tags.write(first_row, tags)
-        self.bound.write(first_row + 1, bounds)
-        self.members.write(first_member, members)
-        self.marks.write(first_member, marks)
-        return receipt
+    def _may_overflow(self, boards: set[str], mentions: int) -> bool:
+        room = limits.ENTITIES_PER_BOARD - mentions
+        if self.bound[self.size] <= room:
+            return False
+        return any(len(self.tracks[board].entities.numbers) > room for board in boards)
 
-    def _store_detail(self, event: Event, row: int, track: Track) -> None:
-        if type(event) is ev.Click:
-            self.click_rows.append(row)
-            self.links += key_of(ev.id_identity(event.board, event.impression)) + text_hash(event.entity)
-        elif fields := _DETAIL_FIELDS.get(type(event)):
-            if type(event) is not ev.Entity:
-                track.rules.append(row)
-            if detail := {name: value for name in fields if (value := getattr(event, name)) is not UNSET}:
-                self.details[row] = _canonical(detail)
+    def _append_if_room(self, event: Event, offset: int, time: int, index: int, receipt: Receipt) -> None:
+        track, mentions = self.tracks[event.board], spread.mentions_of([event])
+        numbers = track.entities.numbers
+        if len(numbers) + sum(name not in numbers for name in mentions.names) <= limits.ENTITIES_PER_BOARD:
+            self._append([event], mentions, [event.board], [offset], [time], receipt, index)
+        else:
+            track.offset = offset
+            receipt.causes[index] = f"a board holds at most {limits.ENTITIES_PER_BOARD:,} entities"
+
+    def _append(
+        self,
+        events: Sequence[Event],
+        mentions: Mentions,
+        boards: list[str],
+        offsets: Sequence[int],
+        times: Sequence[int],
+        receipt: Receipt,
+        first_index: int = 0,
+    ) -> None:
+        known = self.keys.add(ev.identities(events), self.size)
+        if not known:
+            return self._store(events, mentions, boards, offsets, times, receipt)
+        new = [index for index in range(len(events)) if index not in known]
+        self._store_some(new, events, offsets, times, receipt)
+        repeats = Ledger()
+        repeats._store_some(list(known), events, offsets, times, receipt)
+        for place, (index, row) in enumerate(known.items()):
+            track = self.tracks[board := boards[index]]
+            track.offset = max(track.offset, offsets[index])
+            if repeats._content(board, place) == self._content(board, row):
+                receipt.repeats += 1
+            else:
+                receipt.causes[first_index + index] = _conflict(events[index])
+        return None
+
+    def _store_some(
+        self,
+        indexes: list[int],
+        events: Sequence[Event],
+        offsets: Sequence[int],
+        times: Sequence[int],
+        receipt: Receipt,
+    ) -> None:
+        some = [events[index] for index in indexes]
+        places = [offsets[index] for index in indexes], [times[index] for index in indexes]
+        self._store(some, spread.mentions_of(some), [event.board for event in some], *places, receipt)
+
+    def _store(
+        self,
+        events: Sequence[Event],
+        mentions: Mentions,
+        boards: list[str],
+        offsets: Sequence[int],
+        times: Sequence[int],
+        receipt: Receipt,
+    ) -> None:
+        if not events:
+            return
+        rows = range(self.size, self.size + len(events))
+        first_member, own_times = self.bound[rows.start], times
+        if not spread.are_bare(events):
+            times = spread.append_times(events, times)
+            own_times = spread.event_times(events, times)
+            self._store_optional(events, rows.start, receipt)
+        self.size = rows.stop
+        self.time.write(rows.start, own_times)
+        self.kind.write(rows.start, mentions.kinds)
+        self.members.write(
+            first_member, self._attach(rows, mentions, boards, offsets, times, len(receipt.boards) == 1)
+        )
+        if mentions.sizes is None:
+            self.bound.write(rows.start + 1, range(first_member + 2, first_member + 2 * len(rows) + 1, 2))
+        else:
+            self.bound.write(rows.start + 1, list(accumulate(mentions.sizes, initial=first_member))[1:])
+            self.marks.write(first_member, mentions.marks)
+            self._store_details(events, mentions.kinds, rows)
+
+    def _attach(
+        self,
+        rows: range,
+        mentions: Mentions,
+        boards: list[str],
+        offsets: Sequence[int],
+        times: Sequence[int],
+        one_board: bool,
+    ) -> list[int]:
+        """Gives the rows to their boards, and returns the number of each entity mentioned."""
+        if one_board:
+            track = self.tracks[boards[0]]
+            track.rows.frombytes(packed("I", rows))
+            track.offset, track.now = offsets[-1], max(track.now, max(times))
+            return list(map(track.entities.numbers.__getitem__, mentions.names))
+        numberings = []
+        for board, row, offset, time in zip(boards, rows, offsets, times, strict=True):
+            track = self.tracks[board]
+            track.rows.append(row)
+            track.offset = offset
+            if time > track.now:
+                track.now = time
+            numberings.append(track.entities.numbers)
+        each_mention = chain.from_iterable(map(repeat, numberings, mentions.sizes or repeat(2)))
+        return list(map(getitem, each_mention, mentions.names))
+
+    def _store_optional(self, events: Sequence[Event], first_row: int, receipt: Receipt) -> None:
+        judges, tags = [event.judge for event in events], [event.tags for event in events]
+        if any(judges):
+            numbers = self.judges.numbers
+            self.judge.write(first_row, [numbers[judge or ""] for judge in judges])
+        if any(tags):
+            numbers = self.tag_sets.numbers
+            self.tags.write(first_row, [numbers[spread.tag_text(each)] if each else 0 for each in tags])
+        self.weight.write(first_row, [event.weight if type(event) is Comparison else 1.0 for event in events])
+        requests = [getattr(event, "request", None) for event in events]
+        if any(requests):
+            self.solicited.write(first_row, list(map(bool, requests)))
+            receipt.answered += [
+                (event.board, id_) for event, id_ in zip(events, requests, strict=True) if id_
+            ]
+
+    def _store_details(self, events: Sequence[Event], row_kinds: list[int], rows: range) -> None:
+        for event, kind, row in zip(events, row_kinds, rows, strict=True):
+            if type(event) is ev.Click:
+                self.click_rows.append(row)
+                self.links += key_of(ev.id_identity(event.board, event.impression))
+                self.links += _clicked_hash(event.entity)
+            elif kind >= kinds.ENTITY:
+                if kind != kinds.ENTITY:
+                    self.tracks[event.board].rules.append(row)
+                if detail := spread.detail_of(event):
+                    self.details[row] = detail
 
     def _content(self, board: str, row: int) -> tuple[Any, ...]:
         """All that a row says, its time aside."""
@@ -206,43 +261,6 @@ class Ledger:
             self.tag_sets.texts[self.tags[row]],
             self.details.get(row) if link is None else self.links[link : link + LINK.itemsize],
         )
-
-
-_DETAIL_FIELDS: dict[type, tuple[str, ...]] = {
-    ev.Entity: ("name", "description", "image_urls", "retired"),
-    ev.SettingsChange: ("settings",),
-    ev.Retraction: ("event", "of_judge"),
-}
-
-
-def _spread(event: Event) -> tuple[int, list[str], list[int] | None]:
-    """An event's kind, the entities that it mentions, and their marks."""
-    match event:
-        case ev.Click():
-            return kinds.CLICK, [], None
-        case ev.Impression():
-            return kinds.IMPRESSION, event.shown, None
-        case ev.Choice():
-            return kinds.CHOICE, event.shown, list(map(set(event.chosen).__contains__, event.shown))
-        case ev.Ordering():
-            tiers = [place for place, tier in enumerate(event.order) for _ in tier]
-            return kinds.ORDERING, [name for tier in event.order for name in tier], tiers
-        case Comparison():
-            return kinds.OF_OUTCOME[event.outcome], [event.a, event.b], None
-        case ev.Entity():
-            return kinds.ENTITY, [event.entity], None
-        case ev.SettingsChange():
-            return kinds.SETTINGS, [], None
-        case ev.Retraction():
-            return kinds.RETRACTION, [], None
-
-
-def _overflows(event: Event, numbers: dict[str, int]) -> bool:
-    return len(numbers) + sum(name not in numbers for name in _spread(event)[1]) > limits.ENTITIES_PER_BOARD
-
-
-def _canonical(value: Any) -> str:
-    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
 
 
 def _conflict(event: Event) -> str:
