@@ -1,0 +1,20 @@
+"""`python -m streamrank.schemas FOLDER` writes the schemas there."""
+
+import json
+from pathlib import Path
+
+import typer
+
+from streamrank.schemas import documents
+
+
+def write(folder: Path) -> None:
+    """Write the JSON Schemas and the AsyncAPI document into FOLDER."""
+    for name, document in documents().items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    typer.run(write)
