@@ -1,6 +1,7 @@
 """A board's result as arrays, from which its ranking and its rating rows are both made."""
 
 from collections.abc import Iterable
+from itertools import repeat
 from statistics import NormalDist
 from typing import Any
 
@@ -19,6 +20,7 @@ from streamrank.votes.arrays import Floats
 COLUMNS = ("rank", "rating", "low", "high", "comparisons", "component")
 DETAILS = ("name", "description", "image_urls")
 _DIGITS = 6
+_NORMAL = NormalDist()
 
 
 class Standings:
@@ -33,24 +35,19 @@ class Standings:
         self._order: list[int] = []
 
     def fill(self, evidence: Evidence, verdict: Verdict) -> None:
-        fit, all_names, active = evidence.fit(), evidence.names, np.array(evidence.active, np.int64)
-        table = np.zeros((len(all_names), len(COLUMNS)))
-        table[:, 1] = rating = evidence.ratings()
-        reach = _z(evidence.settings.confidence) * POINTS_PER_LOGIT * np.sqrt(fit.variance)
-        if evidence.settings.model == "elo":
-            reach[:] = np.nan
-        table[:, 2], table[:, 3] = rating - reach, rating + reach
-        table[:, 4], table[:, 5] = fit.comparisons, fit.component
-        table = table.round(_DIGITS)
-        by_name = np.array(sorted(evidence.active, key=all_names.__getitem__), np.int64)
-        order = by_name[(-table[by_name, 1]).argsort(kind="stable")]
+        fit, all_names, active, table = evidence.fit(), evidence.names, evidence.active, _table(evidence)
+        # A reversed sort is stable too, so equal ratings stay in order of name.
+        order = sorted(active, key=all_names.__getitem__)
+        order.sort(key=table[:, 1].tolist().__getitem__, reverse=True)
         if verdict.order is not None:
             table[verdict.order, 0] = np.arange(1, len(verdict.order) + 1)
-            order = np.append(np.array(verdict.order, np.int64), order[table[order, 0] == 0])
+            fixed = set(verdict.order)
+            order = [*verdict.order, *(entity for entity in order if entity not in fixed)]
 
         heading = self.heading
         heading.doubt = round(doubt(fit, order), _DIGITS)
-        heading.entities, heading.components = len(active), len(set(fit.component[active].tolist()))
+        heading.entities = len(active)
+        heading.components = len(set(map(fit.component.tolist().__getitem__, active)))
         heading.unjoined_clicks = fit.unjoined_clicks
         heading.order_fixed = verdict.order is not None
         heading.proven = [(all_names[better], all_names[worse]) for better, worse in verdict.proven]
@@ -64,14 +61,16 @@ class Standings:
             details = tuple(map(said.get, DETAILS))
             if not said.get("retired") and details.count(None) < len(DETAILS):
                 self.details[all_names[entity]] = details
-        self.names, self.table = [all_names[entity] for entity in evidence.active], table[active]
-        self._order = active.searchsorted(order).tolist()
+        self.names, self.table, self._order = all_names[:], table, order
+        if len(active) < len(all_names):
+            self.names, self.table = [all_names[entity] for entity in active], table[active]
+            self._order = np.searchsorted(active, order).tolist()
 
     def ranking(self, limit: int | None = None) -> Ranking:
         """With the leading `limit` entries, and the proven pairs whose better entity is among them."""
         order = self._order[:limit]
-        rows = zip(range(1, len(order) + 1), order, self._cells(order), strict=True)
-        entries = [Entry(self.names[place], rank, *cells[1:]) for rank, place, cells in rows]
+        names, cells = self._cells(order)
+        entries = list(map(Entry, names, range(1, len(order) + 1), *cells[1:]))
         if self.details:
             for entry in entries:
                 entry.name = self.details.get(entry.entity, (None,))[0]
@@ -90,22 +89,27 @@ class Standings:
         return record
 
     def ratings(self, places: list[int]) -> list[Rating]:
-        board, offset, details = self.heading.board, self.heading.offset, self.details
-        rows = zip([self.names[place] for place in places], self._cells(places), strict=True)
-        return [Rating(board, offset, name, *cells, *details.get(name, ())) for name, cells in rows]
+        names, (ranks, *cells) = self._cells(places)
+        place = repeat(self.heading.board), repeat(self.heading.offset)
+        rows = list(map(Rating, *place, names, [rank or None for rank in ranks], *cells))
+        if self.details:
+            for row in rows:
+                row.name, row.description, row.image_urls = self.details.get(row.entity, (None, None, None))
+        return rows
 
-    def _cells(self, places: list[int]) -> Iterable[tuple[Any, ...]]:
-        return [
-            (
-                int(rank) or None,
-                rating,
-                *((low, high) if low == low else (None, None)),
-                int(count),
-                int(component),
-            )
-            for rank, rating, low, high, count, component in self.table[places].tolist()
-        ]
+    def _cells(self, places: list[int]) -> tuple[list[str], list[Iterable[Any]]]:
+        """The names of some rows, and each of their COLUMNS."""
+        rank, rating, low, high, count, component = self.table.take(places, axis=0).T.tolist()
+        if self.heading.settings.model == "elo":
+            low = high = repeat(None)
+        cells = [map(int, rank), rating, low, high, map(int, count), map(int, component)]
+        return [self.names[place] for place in places], cells
 
 
-def _z(confidence: float) -> float:
-    return -NormalDist().inv_cdf((1 - confidence) / 2)
+def _table(evidence: Evidence) -> Floats:
+    """A row for every entity, retired or not."""
+    fit, rating, settings = evidence.fit(), evidence.ratings(), evidence.settings
+    deviations = np.nan if settings.model == "elo" else -_NORMAL.inv_cdf((1 - settings.confidence) / 2)
+    reach = deviations * POINTS_PER_LOGIT * np.sqrt(fit.variance)
+    columns = (np.zeros(len(rating)), rating, rating - reach, rating + reach, fit.comparisons, fit.component)
+    return np.array(columns).round(_DIGITS).T

@@ -17,7 +17,7 @@ from streamrank.standings import Standings
 from streamrank.strategies import STRATEGIES
 from streamrank.strategies.base import Strategy
 from streamrank.votes import kinds
-from streamrank.votes.digest import digest
+from streamrank.votes.digest import digests
 from streamrank.votes.exclusions import Exclusions
 from streamrank.votes.ledger import Ledger
 from streamrank.votes.view import Votes
@@ -26,7 +26,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOST_OPEN_REQUESTS = 10_000
 # A board with fewer events is cheaper to derive again than to keep derived.
 _KEEP_FROM = 200
-_FIT_AT_ONCE = 2_000
+_EVENTS_AT_ONCE = 20_000
 _FIT_FAILURES = (ArithmeticError, MemoryError, np.linalg.LinAlgError)
 
 
@@ -46,10 +46,11 @@ class _Derived:
 
     def __init__(self, ledger: Ledger, board: str, lens: Lens) -> None:
         own, shared = ledger.tracks[board], ledger.tracks[EVERY_BOARD]
+        self.rules = len(own.rules) + len(shared.rules)
         retractions = ledger.rows_of_kind(kinds.RETRACTION, [*shared.rules, *own.rules])
         exclusions = Exclusions(ledger, board, retractions, lens.where) if retractions or lens.where else None
         layers = [lens.defaults]
-        for track in (shared, own):
+        for track in (shared, own) if self.rules else ():
             rows = ledger.rows_of_kind(kinds.SETTINGS, track.rules)
             if exclusions and rows:
                 rows = np.array(rows)[exclusions.counts(np.array(rows))].tolist()
@@ -57,7 +58,6 @@ class _Derived:
                 {k: v for row in rows for k, v in orjson.loads(ledger.details[row])["settings"].items()}
             )
         layers.append(lens.overrides)
-        self.rules = len(own.rules) + len(shared.rules)
         self.strategy_is_set = any(layer.get("strategy") for layer in layers)
         self.evidence = Evidence(Votes(ledger, own, exclusions), settings.resolve(*layers))
         self.strategy: Strategy = STRATEGIES[self.evidence.settings.strategy](self.evidence)
@@ -96,6 +96,9 @@ class BoardState:
         return min(self.evidence.kinds_seen, default=kinds.CLICK) < kinds.CLICK
 
     def standings(self) -> Standings:
+        return self._standings(digests(self._ledger, [self._own], self._shared)[0])
+
+    def _standings(self, digest: str) -> Standings:
         """A fit that fails marks this board's ranking, and so stops no other board."""
         derived = self._current()
         evidence = derived.evidence
@@ -105,7 +108,7 @@ class BoardState:
             offset=self.offset,
             as_of=_EPOCH + timedelta(milliseconds=self._own.now if self._own.rows else 0),
             events=self.events,
-            digest=digest(self._ledger, self._own, self._shared),
+            digest=digest,
             algorithm=ALGORITHM,
             settings=evidence.settings,
         )
@@ -155,15 +158,29 @@ class BoardState:
 
 
 def standings_of(boards: Sequence[BoardState]) -> Iterator[Standings]:
-    """As `standings` on each, but small boards share their fits."""
-    for start in range(0, len(boards), _FIT_AT_ONCE):
-        some = boards[start : start + _FIT_AT_ONCE]
+    """As `standings` on each, but small boards share the work."""
+    for some in _in_groups(boards):
         # Each board then fits alone, and only the one at fault is marked.
         with suppress(*_FIT_FAILURES):
-            fit_together([board.evidence for board in some if board.events < _KEEP_FROM])
-        for board in some:
-            yield board.standings()
+            fit_together([board.evidence for board in some])
+        found = digests(some[0]._ledger, [board._own for board in some], some[0]._shared)
+        for board, digest in zip(some, found, strict=True):
+            yield board._standings(digest)
             board.trim()
+
+
+def _in_groups(boards: Sequence[BoardState]) -> Iterator[list[BoardState]]:
+    """Runs of boards from one ledger, with few events between them."""
+    group: list[BoardState] = []
+    events = 0
+    for board in boards:
+        events += board.events
+        if group and (events > _EVENTS_AT_ONCE or board._ledger is not group[0]._ledger):
+            yield group
+            group, events = [], board.events
+        group.append(board)
+    if group:
+        yield group
 
 
 def _unspent(evidence: Evidence) -> int:

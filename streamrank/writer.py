@@ -4,12 +4,13 @@ import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import msgspec
 
 from streamrank import codec
 from streamrank.errors import InvalidEvent
-from streamrank.events import EVERY_BOARD, Event
+from streamrank.events import EVERY_BOARD
 from streamrank.log.port import Log, Record, Topic
 
 # Decoded events take several times the memory of their records, and only their boards are needed.
@@ -44,18 +45,20 @@ class Prepared:
     last: dict[int, dict[str, int]]
 
 
-async def append_events(log: Log, records: Sequence[bytes], events: Sequence[Event] | None = None) -> Receipt:
-    """Appends in order, and returns once all are durable. A bad event raises, and nothing is appended.
-
-    A caller that has already decoded the records through `codec` passes the `events`, one for each.
-    """
-    return await append_prepared(log, prepare(log, records, events))
+async def append_events(log: Log, records: Sequence[bytes]) -> Receipt:
+    """Appends in order, and returns once all are durable. A bad event raises, and nothing is appended."""
+    return await append_prepared(log, prepare(log, records))
 
 
-def prepare(log: Log, records: Sequence[bytes], events: Sequence[Event] | None = None) -> Prepared:
-    boards = _checked_boards(records) if events is None else [event.board for event in events]
+def prepare(log: Log, records: Sequence[bytes], boards: Sequence[str] | None = None) -> Prepared:
+    """A caller that has already checked the records through `codec` passes their `boards`."""
+    if boards is None:
+        boards = _checked_boards(records)
     keys = {board: board.encode() for board in set(boards)}
     homes = {board: log.partition_for(Topic.EVENTS, key) for board, key in keys.items()}
+    if len(keys) == 1 and (board := boards[0]) != EVERY_BOARD:
+        keyed: list[Record] = list(zip(repeat(keys[board]), records))
+        return Prepared({homes[board]: keyed}, {homes[board]: {board: len(keyed) - 1}})
     routed: defaultdict[int, list[Record]] = defaultdict(list)
     last: defaultdict[int, dict[str, int]] = defaultdict(dict)
     positions = {}

@@ -87,9 +87,8 @@ async def test_a_copy_that_the_fold_would_reject_is_not_appended(log):
 
 
 async def test_decoded_events_are_not_decoded_again(log, monkeypatch):
-    events = [codec.decode(vote("a"))]
     monkeypatch.delattr(codec, "decode_all")
-    assert await append_events(log, [vote("a")], events) == {"a": 0}
+    assert await append_prepared(log, prepare(log, [vote("a")], ["a"])) == {"a": 0}
 
 
 async def test_offsets_are_exact_when_another_writer_gets_in_between(log_url):

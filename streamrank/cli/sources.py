@@ -1,31 +1,37 @@
-"""Reads a file for a command, and names the line of any event that is wrong."""
+"""Reads a file for a command, and says what was taken from it."""
 
 import sys
 
 from streamrank.cli.progress import progress_bar
 from streamrank.cli.tables import printable
+from streamrank.files.loading import Checked, folded
 from streamrank.files.options import ReadOptions
-from streamrank.files.records import BadFile, Source
+from streamrank.files.records import Source, counted
 from streamrank.files.source import read_source
 from streamrank.fold import Fold
+from streamrank.log import opened
 from streamrank.replay import WhatIf
 
 
 def folded_file(path: str, reading: ReadOptions, what_if: WhatIf) -> Fold:
     source = read_source(path, reading, with_ids=False)
-    return fold_source(path, source, what_if, "Ranking")
+    with progress_bar("Ranking", source.count) as advance:
+        fold, repeats = folded(path, source, what_if, advance)
+    _summarise(source, repeats)
+    return fold
 
 
-def fold_source(path: str, source: Source, what_if: WhatIf, title: str) -> Fold:
-    """Raises at the first event that a log would reject."""
-    fold, repeats = Fold(what_if.lens()), 0
-    with progress_bar(title, source.count) as advance:
-        for chunk in source.chunks():
-            folded = fold.apply(chunk)
-            if folded.rejects:
-                raise BadFile(f"{path}: {source.where(folded.rejects[0].offset)}: {folded.rejects[0].reason}")
-            repeats += folded.repeats
-            advance(len(chunk))
+async def import_file(path: str, reading: ReadOptions, url: str, partitions: int | None) -> None:
+    source = read_source(path, reading, with_ids=True)
+    with progress_bar("Checking", source.count) as advance:
+        checked = Checked(path, source, advance)
+    _summarise(source, checked.repeats)
+    async with opened(url, create=True, partitions=partitions) as log:
+        with progress_bar("Importing", source.count) as advance:
+            await checked.append_to(log, advance)
+    print(f"Imported {counted(source.count, 'event')}.")
+
+
+def _summarise(source: Source, repeats: int) -> None:
     repeated = f" Counted once: {repeats:,} that repeat an earlier event." if repeats else ""
     print(printable(source.summary + repeated), file=sys.stderr)
-    return fold

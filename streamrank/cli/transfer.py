@@ -29,7 +29,9 @@ async def import_(
     elif follow:
         raise StreamrankError("--follow needs a kafka:// source")
     else:
-        await _append_file(source, reading, log, partitions)
+        from streamrank.cli.sources import import_file
+
+        await import_file(source, reading, log, partitions)
 
 
 @command
@@ -44,36 +46,6 @@ async def export(
 
     async with opened(log) as source, reading_bar("Exporting", source, board) as advance:
         await write(source, sys.stdout.buffer, board, advance)
-
-
-async def _append_file(path: str, reading: ReadOptions, url: str, partitions: int | None) -> None:
-    import asyncio
-
-    from streamrank.cli.progress import progress_bar
-    from streamrank.cli.sources import fold_source
-    from streamrank.files.records import counted
-    from streamrank.files.source import read_source
-    from streamrank.log import opened
-    from streamrank.replay import AS_LOGGED
-    from streamrank.writer import append_prepared, prepare
-
-    source = read_source(path, reading, with_ids=True)
-    # Everything is checked before anything is appended, ids that conflict within the file included.
-    fold_source(path, source, AS_LOGGED, "Checking")
-    async with opened(url, create=True, partitions=partitions) as log:
-        with progress_bar("Importing", source.count) as advance:
-            writing: asyncio.Task[object] | None = None
-            for chunk in source.chunks():
-                # The next chunk is prepared while the last is written.
-                prepared = prepare(log, chunk)
-                if writing:
-                    await writing
-                writing = asyncio.create_task(append_prepared(log, prepared))
-                await asyncio.sleep(0)
-                advance(len(chunk))
-            if writing:
-                await writing
-    print(f"Imported {counted(source.count, 'event')}.")
 
 
 async def _relay(source: str, reading: ReadOptions, url: str, follow: bool, partitions: int | None) -> None:

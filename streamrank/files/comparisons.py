@@ -46,9 +46,8 @@ def read_comparisons(table: Table, default_board: str, options: ReadOptions, wit
     used = [f"{role.replace('_', '-')}={quoted(column)}" for role, column in layout.used().items()]
     summary = f"Took {counted(len(places), 'row')} of {table.kind}, with {', '.join(used)} ({reading})."
     summary += f" Tags: {listed(tags)}." if tags else ""
-    return Source(
-        len(places), summary + left_out(table.left_out), chunks, lambda i: f"{table.unit} {places[i]}"
-    )
+    summary += left_out(table.left_out)
+    return Source(len(places), summary, chunks, lambda i: f"{table.unit} {places[i]}", bool(layout.id))
 
 
 def _layout(table: Table, options: ReadOptions) -> Layout:

@@ -48,7 +48,12 @@ def read_events(
             yield records
 
     summary = f"Took {counted(len(places), 'event')} from {' and '.join(reader.kinds) or 'JSON'}."
-    return Source(len(places), summary + left_out(reader.left_out), chunks, lambda i: f"line {places[i]}")
+    summary += left_out(reader.left_out)
+    return Source(len(places), summary, chunks, lambda i: f"line {places[i]}", _NOTHING in needs)
+
+
+def _need(head: Head) -> int:
+    return _NOTHING if not head.counts_each_time() else _ADD_ID if head.id is UNSET else _REPLACE_NULL_ID
 
 
 def _add_ids(records: list[bytes], needs: bytearray, prefix: str, first: int) -> None:
@@ -77,6 +82,8 @@ class _Reader:
     def add(self, lines: Sequence[int], records: list[bytes]) -> None:
         # Looking once for the whole batch spares other files a look at each line.
         has_envelopes = b'"append_time"' in b"".join(records)
+        if not has_envelopes and self._add_ready(lines, records):
+            return
         for line, record in zip(lines, records, strict=True):
             try:
                 if has_envelopes and (exported := envelope.unwrap(record)):
@@ -105,14 +112,30 @@ class _Reader:
                 self._take(line, click.record(self._options.board))
         self._flush()
 
+    def _add_ready(self, lines: Sequence[int], records: list[bytes]) -> bool:
+        """Takes a whole batch at once if all are our own events and none needs changing."""
+        try:
+            heads = list(map(read_head, records))
+        except UNREADABLE:
+            return False
+        boards = [head.board for head in heads if head.type is not None and head.event is None]
+        if len(boards) < len(heads) or None in boards or UNSET in boards or self._options.rejected:
+            return False
+        if self._options.board is not None and boards.count(self._options.board) < len(boards):
+            return False
+        self._taken = records
+        self.places.extend(lines)
+        self.needs += bytes([_NOTHING if head.id else _need(head) for head in heads])
+        self._flush()
+        return True
+
     def _add_event(self, line: int, record: bytes, head: Head) -> None:
         if head.type is None:
             raise BadFile("the event has no `type`")
-        need = _NOTHING if not head.counts_each_time() else _ADD_ID if head.id is UNSET else _REPLACE_NULL_ID
-        self._take(line, with_board(record, head, self._options.board, self._default_board), need)
+        self._take(line, with_board(record, head, self._options.board, self._default_board), _need(head))
 
     def _add_exported(self, line: int, exported: envelope.Unwrapped) -> None:
-        partition, _, append_time, record, rejected = exported
+        partition, offset, append_time, record, rejected = exported
         self.kinds["an export"] = None
         if (rejected is not None) != self._options.rejected:
             accepted = "records that the log accepted"
@@ -132,6 +155,11 @@ class _Reader:
             if self._broadcasts[partition, record] <= self._broadcasts_taken[record]:
                 return
             self._broadcasts_taken[record] += 1
+        if head.counts_each_time():
+            # From the record's place in its log, so that a later export of that log adds only what is new.
+            place = b"%d %d %d %b" % (partition, offset, append_time, record)
+            old, head.id = head.id, xxhash.xxh3_128_hexdigest(place)[:24]
+            record = with_field(record, "id", head.id, old)
         if head.first_appended is UNSET or head.first_appended is None:
             record = with_field(record, "first_appended", append_time, head.first_appended)
         self._add_event(line, record, head)

@@ -32,6 +32,8 @@ class Source:
     chunks: Callable[[], Iterator[list[bytes]]]
     # The place of a record, such as "line 17", by its index among all the records.
     where: Callable[[int], str]
+    # False if no two records can have one identity, because the reader made all the ids.
+    has_own_ids: bool = True
 
 
 class Spool:

@@ -68,7 +68,7 @@ def weighed_fit(votes: Votes, settings: Settings) -> tuple[Pairs, Fit]:
 
 def from_counts(tally: Tally) -> Fitting:
     """For a board of plain comparisons, where the pair counts say everything."""
-    counts, appearances = tally.counts()
+    counts, appearances = tally.counts(merge_few=False)
     solution = yield Problem(len(appearances), counts[:2], counts.low_wins, counts.total)
     return Fit(*solution, appearances)
 

@@ -1,5 +1,6 @@
 """How sure a fit is about the order."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -31,12 +32,13 @@ def chance_better(fit: Fit, first: Ints, second: Ints, covariance: Floats | None
     return chance
 
 
-def doubt(fit: Fit, order: Ints) -> float:
+def doubt(fit: Fit, order: Sequence[int]) -> float:
     """The expected share of pairs that `order`, best first, has the wrong way round."""
     if len(order) < 2:
         return 0.0
     above, below = _pairs_of_places(len(order))
-    return float(chance_better(fit, order[below], order[above]).sum()) / len(above)
+    ranked = np.array(order)
+    return float(chance_better(fit, ranked[below], ranked[above]).sum()) / len(above)
 
 
 @lru_cache(maxsize=64)

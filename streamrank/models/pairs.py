@@ -12,6 +12,9 @@ from streamrank.votes.lists import Lists, lists_of
 from streamrank.votes.view import Votes
 
 _DAY = 86_400_000
+# A long list has quadratically many pairs. Once a board's lists have this many more than _PARTNERS for each
+# entity listed, each entity meets only that many evenly spaced others, and the cost stays linear.
+_ALL_PAIRS_UP_TO, _PARTNERS = 4_000_000, 12
 
 
 class Picks(NamedTuple):
@@ -82,28 +85,47 @@ class Pairs:
         passes = np.bincount(owner[passed], minlength=count)
         informative = (picks * passes > 0) | (is_ordering & (lists.sizes > 1))
         self.appearances += np.bincount(lists.entity[informative[owner]], minlength=self.entities)
-        of_pick = owner[picked]
-        passed = passed[spans((passes.cumsum() - passes)[of_pick], passes[of_pick])]
-        picked = picked.repeat(passes[of_pick])
-        if len(picked):
+        of_pick, ranked = owner[picked], np.flatnonzero(is_ordering[owner])
+        later = lists.sizes[owner[ranked]] - 1 - lists.position[ranked]
+        thin = passes[of_pick].sum() + later.sum() > _ALL_PAIRS_UP_TO + _PARTNERS * len(owner)
+        pick, partner, weight = _partners((passes.cumsum() - passes)[of_pick], passes[of_pick], thin)
+        if len(pick):
+            picked, passed = picked[pick], passed[partner]
             biased = (self.votes.ledger.solicited.take(lists.rows) == 0)[owner]
-            where = slice(len(self.rows), len(self.rows) + len(picked))
-            self.picks = Picks(where, picked, passed, lists, biased)
-            ones = np.ones(len(picked))
-            self._extend(lists.rows[owner[picked]], lists.entity[picked], lists.entity[passed], ones, ones)
-        ranked = np.flatnonzero(is_ordering[owner])
+            self.picks = Picks(
+                slice(len(self.rows), len(self.rows) + len(pick)), picked, passed, lists, biased
+            )
+            self._extend(
+                lists.rows[of_pick][pick],
+                lists.entity[picked],
+                lists.entity[passed],
+                np.ones(len(pick)),
+                weight,
+            )
         if len(ranked):
-            later = (lists.sizes[owner[ranked]] - 1 - lists.position[ranked]).astype(np.int64)
-            better, worse = ranked.repeat(later), spans(ranked + 1, later)
+            place, worse, weight = _partners(ranked + 1, later, thin)
+            better = ranked[place]
             score = np.where(lists.tier[better] == lists.tier[worse], 0.5, 1.0)
             # The weight at which the pairs carry as much information as the whole order does.
-            weight = 3 / (lists.sizes[owner[better]] + 1)
+            weight *= 3 / (lists.sizes[owner[better]] + 1)
             self._extend(lists.rows[owner[better]], lists.entity[better], lists.entity[worse], score, weight)
 
     def _extend(self, rows: Ints, first: Ints, second: Ints, score: Floats, weight: Floats) -> None:
         self.rows, self.first = np.append(self.rows, rows), np.append(self.first, first)
         self.second, self.score = np.append(self.second, second), np.append(self.score, score)
         self.weight = np.append(self.weight, weight)
+
+
+def _partners(starts: Ints, counts: Ints, thin: bool) -> tuple[Ints, Ints, Floats]:
+    """Pairs each item with a span of others: the item, the other, and how many pairs each stands for."""
+    items = np.arange(len(starts))
+    if not thin:
+        return items.repeat(counts), spans(starts, counts), np.ones(counts.sum())
+    stride = np.maximum(-(-counts // _PARTNERS), 1)
+    phase = (np.random.PCG64(0).random_raw(len(starts)) >> np.uint64(1)).astype(np.int64) % stride
+    taken = -(-(counts - phase) // stride)
+    item = items.repeat(taken)
+    return item, (starts + phase)[item] + stride[item] * spans(0 * starts, taken), stride[item].astype(float)
 
 
 def position_curve(settings: Settings, positions: int) -> Floats:

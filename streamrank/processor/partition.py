@@ -188,4 +188,9 @@ class Partition:
 async def _compute(work: Callable[[Sequence[BoardState]], None], boards: Sequence[BoardState]) -> None:
     if not any(board.events > _HEAVY_EVENTS or board.entities > _HEAVY_ENTITIES for board in boards):
         return work(boards)
-    return await asyncio.to_thread(work, boards)
+    computing = asyncio.create_task(asyncio.to_thread(work, boards))
+    try:
+        return await asyncio.shield(computing)
+    finally:
+        # A thread cannot be cancelled, and the caller's lock must outlast it.
+        await asyncio.wait([computing])

@@ -25,6 +25,7 @@ class Processor:
     def __init__(self, log: Log, tuning: Tuning) -> None:
         self._log, self._tuning = log, tuning
         self._partitions: dict[int, Partition] = {}
+        self._recovering: dict[Partition, asyncio.Task[None]] = {}
         self._assigned = asyncio.Event()
         # Set when `propose` has work. The host clears it, and calls `propose`.
         self.proposals_due = asyncio.Event()
@@ -61,6 +62,9 @@ class Processor:
     def assign(self, numbers: Iterable[int]) -> None:
         kept = self._partitions
         self._partitions = {n: kept.get(n) or Partition(self._log, n, self._tuning) for n in sorted(numbers)}
+        for partition, recovery in self._recovering.items():
+            if partition.number not in self._partitions:
+                recovery.cancel()
         for gauge in metrics.PER_PARTITION:
             gauge.clear()
         self._inspected_at = 0.0
@@ -81,34 +85,34 @@ class Processor:
         async with self._proposing.round(), _patiently():
             # After a pause the partitions may be someone else's, and `publish_forever` finds out first.
             if time.monotonic() - self._inspected_at < 3 * _INSPECT_EVERY_S:
-                for partition in self._owned():
-                    if partition.synchronised and partition.proposer.has_work(time.time()):
+                for partition in self._working():
+                    if partition.proposer.has_work(time.time()):
                         await partition.propose(time.time())
                 self._wake()
 
     async def publish_forever(self) -> None:
-        while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_INSPECT_EVERY_S):
-                    await self._news.wait()
-            await self._assigned.wait()
-            self._news.clear()
-            async with _patiently():
-                await self._maintain()
-                if any(partition.has_news for partition in self._owned()):
-                    async with self._publishing.round():
-                        for partition in self._owned():
-                            if partition.synchronised and partition.has_news:
-                                await partition.publish()
-            self._wake()
+        async with asyncio.TaskGroup() as recoveries:
+            while True:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_INSPECT_EVERY_S):
+                        await self._news.wait()
+                await self._assigned.wait()
+                self._news.clear()
+                async with _patiently():
+                    await self._inspect_if_due()
+                    await self._publish()
+                # Each in its own task, so that a long replay holds up no other partition.
+                for partition in self._owned():
+                    if not partition.synchronised and partition not in self._recovering:
+                        self._recovering[partition] = recoveries.create_task(self._recover(partition))
+                self._wake()
 
     async def stop(self) -> None:
         """A last checkpoint. It is only a cache, so a log that does not answer is no error."""
         with suppress(LogUnavailable, TimeoutError):
             async with asyncio.timeout(10):
-                for partition in self._owned():
-                    if partition.synchronised:
-                        await partition.checkpoint(final=True)
+                for partition in self._working():
+                    await partition.checkpoint(final=True)
 
     def _owned(self) -> Iterable[Partition]:
         """Checked afresh for each partition, because a rebalance can come at any await."""
@@ -116,24 +120,41 @@ class Processor:
             if self._assigned.is_set() and self._partitions.get(number) is partition:
                 yield partition
 
+    def _working(self) -> Iterable[Partition]:
+        return (partition for partition in self._owned() if partition.synchronised)
+
     def _wake(self) -> None:
-        for partition in self._owned():
-            if partition.has_news or not partition.synchronised:
+        for partition in self._working():
+            if partition.has_news:
                 self._news.set()
-            if partition.synchronised and partition.proposer.has_work(time.time()):
+            if partition.proposer.has_work(time.time()):
                 self.proposals_due.set()
 
-    async def _maintain(self) -> None:
-        is_due = time.monotonic() - self._inspected_at >= _INSPECT_EVERY_S
-        for partition in self._owned():
-            if is_due and partition.synchronised:
+    async def _recover(self, partition: Partition) -> None:
+        started = time.monotonic()
+        try:
+            while not partition.synchronised:
+                async with _patiently():
+                    await partition.synchronise()
+        finally:
+            del self._recovering[partition]
+        took = time.monotonic() - started
+        _logger.info(
+            "partition %d: caught up at offset %d after %.2f s", partition.number, partition.end, took
+        )
+        self._wake()
+
+    async def _publish(self) -> None:
+        if any(partition.has_news for partition in self._working()):
+            async with self._publishing.round():
+                for partition in self._working():
+                    if partition.has_news:
+                        await partition.publish()
+
+    async def _inspect_if_due(self) -> None:
+        if time.monotonic() - self._inspected_at >= _INSPECT_EVERY_S:
+            for partition in self._working():
                 await self._inspect(partition)
-            if not partition.synchronised:
-                started = time.monotonic()
-                await partition.synchronise()
-                where, took = (partition.number, partition.fold.position), time.monotonic() - started
-                _logger.info("partition %d: caught up at offset %d after %.2f s", *where, took)
-        if is_due:
             self._inspected_at = time.monotonic()
             self._inspections += 1
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from streamrank.votes.arrays import Ints
 
 T = TypeVar("T")
-HASH_BYTES = 16
+HASH = np.dtype("V16")
 _FEW = 50
 
 
@@ -70,13 +70,13 @@ class Symbols:
     @property
     def texts(self) -> list[str]:
         if missing := len(self.numbers) - len(self._texts):
-            self._texts += newest(self.numbers, missing)
+            self._texts += newest(self.numbers, missing) if self._texts else self.numbers
         return self._texts
 
-    def hashes(self, numbers: Ints) -> NDArray[np.void]:
-        unhashed = self.texts[len(self._hashes) // HASH_BYTES :]
-        self._hashes += b"".join(map(text_hash, unhashed))
-        return np.frombuffer(self._hashes, f"V{HASH_BYTES}").take(numbers)
+    def hashes(self) -> bytearray:
+        """The `text_hash` of each, one after another."""
+        self._hashes += b"".join(map(text_hash, self.texts[len(self._hashes) // HASH.itemsize :]))
+        return self._hashes
 
     def forget(self) -> None:
         """Frees what can be derived again from `numbers`."""
@@ -99,7 +99,7 @@ def packed(code: str, items: Sequence[Any]) -> bytes:
 
 def text_hash(text: str) -> bytes:
     """The start of the SHA-256, or zeros for no text."""
-    return hashlib.sha256(text.encode()).digest()[:HASH_BYTES] if text else bytes(HASH_BYTES)
+    return hashlib.sha256(text.encode()).digest()[:16] if text else bytes(16)
 
 
 def newest(items: Reversible[T], count: int) -> list[T]:

@@ -21,11 +21,11 @@ from streamrank import limits
 from streamrank.events import Comparison, Event
 from streamrank.votes import kinds, spread
 from streamrank.votes.arrays import Ints
-from streamrank.votes.columns import HASH_BYTES, Column, Symbols, packed, text_hash
+from streamrank.votes.columns import HASH, Column, Symbols, packed, text_hash
 from streamrank.votes.keys import KEY_BYTES, KeyIndex, key_of
 from streamrank.votes.spread import Mentions
 
-LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", f"V{HASH_BYTES}")])
+LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", HASH)])
 _NEVER = -(2**63)
 _clicked_hash = lru_cache(maxsize=2**14)(text_hash)
 

@@ -50,7 +50,7 @@ def _clicked(votes: Votes, clicks: Ints, rows: Ints, is_impression: Mask, starts
     targets = ledger.keys.find_all(links["impression"])
     lists = rows.searchsorted(targets).clip(max=len(rows) - 1)
     # Entities are matched by the first 64 bits of their hashes, which is ample within one board.
-    known = entities.hashes(np.arange(len(entities.numbers))).view(np.uint64)[::2]
+    known = np.frombuffer(entities.hashes(), np.uint64)[::2].copy()
     wanted = np.ascontiguousarray(links["entity"]).view(np.uint64)[::2]
     by_hash = known.argsort()
     entity = by_hash[known.searchsorted(wanted, sorter=by_hash).clip(max=len(known) - 1)]

@@ -9,6 +9,7 @@ from streamrank.votes.view import Votes
 
 # Below this many events, counting again is cheaper than keeping the counts.
 _KEEP_FROM = 20_000
+_FEW = 100
 
 
 class PairCounts(NamedTuple):
@@ -36,12 +37,17 @@ class Tally:
         self._votes = votes
         self._kept: tuple[int, PairCounts, Ints] | None = None
 
-    def counts(self) -> tuple[PairCounts, Ints]:
-        """The pair counts, and how many comparisons each entity was in."""
+    def counts(self, *, merge_few: bool = True) -> tuple[PairCounts, Ints]:
+        """The pair counts, and how many comparisons each entity was in.
+
+        Without `merge_few`, a small board's comparisons come as they are: unsorted, and with repeats.
+        """
         entities = len(self._votes.names)
         _, a, b, score, weight = self._votes.comparisons(self._kept[0] if self._kept else 0)
         appearances = np.bincount(a, minlength=entities) + np.bincount(b, minlength=entities)
         wins = score * weight
+        if not (merge_few or self._kept) and len(a) <= _FEW:
+            return PairCounts(a, b, wins, weight), appearances
         if self._kept:
             _, kept, kept_appearances = self._kept
             appearances[: len(kept_appearances)] += kept_appearances

@@ -128,6 +128,13 @@ def test_export_then_import_keeps_rankings_and_digests_across_back_ends(cli, wri
         assert rankings(target) == rankings("first.db") == rankings(exported)
 
 
+def test_a_later_export_adds_only_what_is_new(cli, write):
+    for _ in range(2):
+        append("first.db", [orjson.dumps(vote("A", "B"))] * 2)
+        cli("import", write("export.jsonl", cli("export", "--log", "first.db").out))
+    assert cli("replay", *JSON).rows[0]["events"] == 4
+
+
 def test_misrouted_records_can_be_brought_home(cli, write):
     for partition in (0, 1):
         append("streamrank.db", [orjson.dumps(vote("A", "B"))], partition, partitions=2)

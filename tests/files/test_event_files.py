@@ -1,4 +1,5 @@
 import json
+from unittest.mock import ANY
 
 import orjson
 import pytest
@@ -94,15 +95,15 @@ def test_an_export_loses_its_envelope_and_keeps_its_append_times(read):
     source = read(export((0, EVERYWHERE), (0, moved), (1, EVERYWHERE), (1, spread), (1, b"junk", "not JSON")))
     assert events_of(source) == [
         EVERYWHERE | {"first_appended": 1_000},
-        moved,
-        VOTE | {"first_appended": 1_003},
+        moved | {"id": ANY},
+        VOTE | {"first_appended": 1_003, "id": ANY},
     ]
     assert source.summary == "Took 3 events from an export. Left out: records that the log rejected (1)."
 
 
 def test_rejected_records_can_be_brought_home(read):
     source = read(export((0, VOTE), (1, VOTE, "wrong partition"), (1, b"", "empty")), rejected=True)
-    assert events_of(source) == [VOTE | {"first_appended": 1_001}]
+    assert events_of(source) == [VOTE | {"first_appended": 1_001, "id": ANY}]
     assert "accepted (1); rejected records that are not valid events (1)" in source.summary
     for content in (json_lines(VOTE), "winner,loser\nx,y"):
         with pytest.raises(BadFile, match="--rejected is for"):

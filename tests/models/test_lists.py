@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamrank import Board
+from streamrank.models import pairs
 from streamrank.models.problem import POINTS_PER_LOGIT
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, settings, vote
@@ -82,6 +83,22 @@ def test_intervals_from_orderings_allow_for_their_pairs_being_dependent():
         events = [event("ordering", order=[[f"e{item}"] for item in order]) for order in orders]
         shares.append(worlds.coverage(ranked(events), strengths))
     assert 0.9 <= np.mean(shares) <= 0.99
+
+
+def test_long_lists_are_thinned_to_linear_cost_and_rank_alike(monkeypatch):
+    rng = np.random.default_rng(0)
+    strengths, events = rng.normal(size=200), []
+    for number in range(60):
+        order = [f"e{item}" for item in (-strengths - rng.gumbel(size=200)).argsort()]
+        shown = rng.permutation(order).tolist()
+        events += [event("ordering", order=[[name] for name in order])]
+        events += [event("choice", shown=shown, chosen=order[:80], request=str(number))]
+    whole, board = ranked(events), Board("b")
+    monkeypatch.setattr(pairs, "_ALL_PAIRS_UP_TO", 0)
+    board.apply(events)
+    assert len(pairs.Pairs(board.state.evidence.votes, has_lists=True).rows) <= 12 * 200 * len(events)
+    assert ratings(board.ranking()) == pytest.approx(ratings(whole), abs=50)
+    assert worlds.tau(board.ranking(), strengths) > worlds.tau(whole, strengths) - 0.01
 
 
 def test_a_board_of_clicks_asks_nothing_until_a_strategy_is_set():
