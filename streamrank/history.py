@@ -32,7 +32,7 @@ async def history(
     progress: Progress | None = None,
     entries: int | None = None,
 ) -> list[Ranking]:
-    """Up to `points` rankings, oldest first, evenly spaced among the board's events. The last is the latest."""
+    """Up to `points` rankings, evenly spaced among the board's events and ending with the latest."""
     partition, offsets = home(log, board), array("q")
     async for batch in batches(log, partition):
         offsets.extend(batch.offsets[index] for index in concerning(board, batch.values))

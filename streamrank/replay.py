@@ -17,7 +17,7 @@ Progress = Callable[[int], None]
 
 
 class Point(NamedTuple):
-    """A place in the log, inclusive: an offset, or an append time in epoch milliseconds. Neither is the end."""
+    """An offset, or an append time in epoch milliseconds, inclusive. With neither, the end of the log."""
 
     offset: int | None = None
     time: int | None = None
@@ -53,9 +53,9 @@ def new_fold(log: Readable, partition: int, what_if: WhatIf = AS_LOGGED) -> Fold
         if (right := home(log, board)) == partition:
             return None
         return (
-            f"{MISROUTED}this board lives on partition {right}. Key each record by its board, and use murmur2 "
-            f"(librdkafka: partitioner=murmur2_random) over the first {log.partitions} partition(s). To count "
-            "this record, `export` the log and `import --rejected` that file"
+            f"{MISROUTED}this board lives on partition {right}. Key each record by its board, and use "
+            f"murmur2 (librdkafka: partitioner=murmur2_random) over the first {log.partitions} partition(s). "
+            "To count this record, `export` the log and `import --rejected` that file"
         )
 
     # An export leaves out what its log refused as misrouted.

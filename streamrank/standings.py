@@ -112,4 +112,4 @@ def _table(evidence: Evidence) -> Floats:
     deviations = np.nan if settings.model == "elo" else -_NORMAL.inv_cdf((1 - settings.confidence) / 2)
     reach = deviations * POINTS_PER_LOGIT * np.sqrt(fit.variance)
     columns = (np.zeros(len(rating)), rating, rating - reach, rating + reach, fit.comparisons, fit.component)
-    return np.array(columns).round(_DIGITS).T
+    return np.asarray(np.array(columns, float).round(_DIGITS).T)

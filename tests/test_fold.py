@@ -1,4 +1,5 @@
 from random import Random
+from typing import get_args
 
 import msgspec
 import orjson
@@ -7,6 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streamrank import Board, InvalidEvent, codec, limits
+from streamrank.events import Event
 from streamrank.fold import Fold
 from streamrank.models import solver
 from streamrank.settings import Settings
@@ -98,9 +100,7 @@ events = st.builds(
     lambda fields, damage: fields | damage,
     st.fixed_dictionaries(
         {
-            "type": st.sampled_from(
-                "comparison choice ordering impression click entity settings retraction".split()
-            ),  # noqa: SIM905
+            "type": st.sampled_from([kind.__struct_config__.tag for kind in get_args(Event)]),
             "board": st.sampled_from(["b", "b", "b", "*"]),
             **dict.fromkeys(["a", "b", "entity", "impression"], names),
             "outcome": st.sampled_from(["a", "b", "tie", "skip"]),

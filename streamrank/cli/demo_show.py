@@ -61,7 +61,7 @@ async def run_demo(url: str, board: str) -> None:
             raise StreamrankError(
                 f"no ranking was published within {_DEADLINE_S:.0f} s: does another worker own the log?"
             )
-        console.print("\nReplaying the log, to audit what was published.")
+        console.print("Replaying the log, to audit what was published.")
         report(await audit_published(log, board))
 
 
@@ -86,8 +86,8 @@ def _leaderboard(ranking: Ranking, truth: list[str]) -> RenderableType:
     pairs = list(combinations([truth.index(entry.entity) for entry in ranking.entries], 2))
     wrong = sum(above > below for above, below in pairs) / max(len(pairs), 1)
     answers = sum(entry.comparisons for entry in ranking.entries) // 2
-    summary = f"\n{answers} answers. Pairs in the wrong order: {ranking.doubt or 0:.1%} expected, {wrong:.1%} in truth."
-    return Group(table, Text(summary))
+    errors = f"Pairs in the wrong order: {ranking.doubt or 0:.1%} expected, {wrong:.1%} in truth."
+    return Group(table, Text(f"\n{answers} answers. {errors}\n"))
 
 
 def _bar(entry: Entry) -> Text:

@@ -37,7 +37,7 @@ def _subject(subject: Subject, confidence: float) -> Iterator[str]:
     interval = "" if entry.low is None else f" ({entry.low:.0f} to {entry.high:.0f})"
     yield f"{printable(entry.entity)}: rank {entry.rank}, rating {entry.rating:.1f}{interval}"
     yield f"  Record: {_record(subject.record)}."
-    yield f"  At {confidence * 100:.10g}% confidence, its rank is from {subject.best_rank} to {subject.worst_rank}."
+    yield f"  Ranks possible at {confidence * 100:.10g}%: {subject.best_rank} to {subject.worst_rank}."
 
 
 def _record(results: Results) -> str:

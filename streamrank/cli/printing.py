@@ -71,8 +71,10 @@ def ranking_text(ranking: Ranking) -> str:
     kept = [0, 1, 2, *([3] if has_intervals else []), 4, *([5] if has_components else [])]
     body = table([header[i] for i in kept], [[row[i] for i in kept] for row in rows], left=["entity"])
     entities = "1 entity" if ranking.entities == 1 else f"{ranking.entities:,} entities"
-    title = f"{printable(ranking.board)}: {entities}, {counted(ranking.events, 'event')} to offset {ranking.offset}"
-    return "\n".join([f"{title} ({settings.model})", body, *map(printable, _remarks(ranking))])
+    title = f"{printable(ranking.board)}: {entities}, {counted(ranking.events, 'event')}"
+    return "\n".join(
+        [f"{title} to offset {ranking.offset} ({settings.model})", body, *map(printable, _remarks(ranking))]
+    )
 
 
 def _cells(entry: Entry) -> list[str]:

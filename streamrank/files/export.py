@@ -78,7 +78,7 @@ class ExportedLog:
         self._homes.update((board.encode(), partition) for board in {event.board for event in events})
 
     def _records(self) -> Iterator[Unwrapped]:
-        """Without the misrouted ones, which only their log could recognise. The fold judges all the others."""
+        """Without the misrouted ones, which only their log could recognise. The fold judges the rest."""
         with _lines(self._path) as lines:
             for number, line in enumerate(lines, 1):
                 if not line.strip():

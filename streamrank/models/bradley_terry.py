@@ -76,8 +76,9 @@ def from_counts(tally: Tally) -> Fitting:
 def from_pairs(pairs: Pairs, settings: Settings, *, keep_weights: bool = False) -> Fitting:
     design, entities = Design(pairs, settings), pairs.entities
     rounds = _ROUNDS_WITH_JUDGES if settings.weigh_judges else _ROUNDS_WITH_PICKS if pairs.picks else 1
-    strengths, effects = np.zeros(entities), design.expected
-    trust, judges = np.ones(len(design.judges)), None
+    strengths: Floats = np.zeros(entities)
+    trust: Floats = np.ones(len(design.judges))
+    effects, judges = design.expected, None
     for round_number in range(1, rounds + 1):
         weight = pairs.weights(strengths, effects[: max(design.positions, 1)])
         solution = yield design.problem(weight * trust[design.judge] if judges else weight)

@@ -34,7 +34,8 @@ class DenseCurvature:
     def gap_variance(self, piece: slice) -> Floats:
         first, second = self._stack.slots[0][piece], self._stack.slots[1][piece]
         shared = self._covariance.take(self._cells[0][1][piece])
-        return abs(self._variance.take(first) + self._variance.take(second) - 2 * shared)
+        variance: Floats = self._variance.take(first) + self._variance.take(second) - 2 * shared
+        return abs(variance)
 
     def centred_variance(self) -> Floats:
         component, size = self._stack.component, self._stack.component_size

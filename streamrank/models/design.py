@@ -19,7 +19,9 @@ class Design:
 
     def __init__(self, pairs: Pairs, settings: Settings) -> None:
         self.pairs = pairs
-        self.judges, self.judge = np.zeros((2, 0), np.int64)
+        # The judges' numbers in the ledger, and each pair's place among them.
+        self.judges: Ints = np.zeros(0, np.int64)
+        self.judge: Ints = self.judges
         if settings.side_bias or settings.weigh_judges:
             self.judges, self.judge = by_first_appearance(pairs.votes.ledger.judge.take(pairs.rows))
         # Effect 0 on both sides cancels, and so stands for no effect.
@@ -41,7 +43,7 @@ class Design:
             spreads += [_BOARD_SIDE_SPREAD] + [_JUDGE_SIDE_SPREAD] * len(self.judges)
         self._precisions = np.array(spreads) ** -2.0
         # What each effect is before any vote. One spare item serves a design without effects.
-        self.expected = np.zeros(len(spreads) + 1)
+        self.expected: Floats = np.zeros(len(spreads) + 1)
         self.expected[: self.positions] = position_curve(settings, self.positions)
         if spreads:
             self._merge_alike()
@@ -59,7 +61,7 @@ class Design:
         )
 
     def effects(self, x: Floats) -> Floats:
-        return self.expected + np.append(x[self.pairs.entities :], 0)
+        return self.expected + np.pad(x[self.pairs.entities :], (0, 1))
 
     def leans(self, x: Floats) -> Floats:
         """What the effects add to each pair's logit."""
@@ -69,7 +71,7 @@ class Design:
     def side_biases(self, x: Floats) -> Floats:
         """Of each judge, the board's share included."""
         effects = self.effects(x)
-        return effects[self.positions + 1 : -1] - effects[self.positions]
+        return effects[self.positions + 1 : -1] - float(effects[self.positions])
 
     def _merge_alike(self) -> None:
         """Pairs with the same entities and effects become one, the lower-numbered entity first."""

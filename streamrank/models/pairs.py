@@ -132,7 +132,8 @@ def position_curve(settings: Settings, positions: int) -> Floats:
     """What each position is expected to add, in logits. Past a given curve, attention is 1 / position."""
     given = np.array(settings.position_curve or (1.0,))
     rest = given[-1] * len(given) / np.arange(len(given) + 1, positions + 1)
-    return np.log(np.append(given, rest)[:positions] / given[0])
+    attention: Floats = np.append(given, rest)[:positions] / given[0]
+    return np.log(attention)
 
 
 def _is_neutral(tags: str) -> bool:

@@ -43,7 +43,8 @@ class Solution(NamedTuple):
 
 
 def logistic(logits: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+    chances: Floats = 0.5 + 0.5 * np.tanh(0.5 * logits)
+    return chances
 
 
 def attenuation(variance: Floats) -> Floats:

@@ -20,7 +20,7 @@ class _Block:
 
     def __init__(self, sign: float, first: Ints, second: Ints, size: int) -> None:
         self.sign = sign
-        cells = first * size + second
+        cells: Ints = first * size + second
         self._places: Ints | None = None
         if not (cells[1:] > cells[:-1]).all():
             cells, self._places = grouped(cells, size * size)
@@ -68,7 +68,8 @@ class SparseCurvature:
         means = np.column_stack([sums(component, column, self._size) for column in samples.T])[component]
         own_share = np.where(size > 1, 1 - 1 / size, 1)
         rest = samples - (size > 1) * means / size - own_share * noise / self._own
-        return (own_share**2 / self._own + (rest**2).mean(1, keepdims=True)).T
+        variance: Floats = own_share**2 / self._own + (rest**2).mean(1, keepdims=True)
+        return variance.T
 
     def _noise(self) -> Floats:
         """Columns whose covariance is the Hessian. The raw bits of a seeded PCG64 never change."""

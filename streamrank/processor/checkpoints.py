@@ -50,7 +50,7 @@ class Checkpoints:
         self.position = 0
 
     async def restore(self) -> Identity | None:
-        """Loads the checkpoint into the empty fold, if there is a good one, and deletes what it does not use."""
+        """Loads the checkpoint into the empty fold, if it is good, and deletes the chunks not in use."""
         partition = self._fold.lens.partition
         table = await read_table(self._log, Topic.CHECKPOINTS, partition)
         try:

@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import faust
 from aiokafka.errors import KafkaError
-from faust.types import TP
 
 from streamrank.log.kafka import Address, KafkaLog
 from streamrank.log.port import Log, LogError, Topic
@@ -78,10 +77,11 @@ class FaustHost:
             self._processor.proposals_due.clear()
             await self._changes.send(value=True)
 
-    async def _on_revoked(self, app: faust.App, revoked: set[TP], **_: Any) -> None:
+    async def _on_revoked(self, *_: Any, **__: Any) -> None:
         self._processor.revoke()
 
-    async def _on_assigned(self, app: faust.App, assigned: set[TP], **_: Any) -> None:
+    async def _on_assigned(self, *arguments: Any, **_: Any) -> None:
+        _app, assigned = arguments
         self._processor.assign(where.partition for where in assigned)
 
     @contextmanager
@@ -120,7 +120,7 @@ def _settings(address: Address, tuning: Tuning) -> dict[str, Any]:
 
 def _credentials(address: Address) -> faust.SASLCredentials | faust.SSLCredentials | None:
     if address.mechanism:
-        # The context must be on the credentials: Faust ignores its own setting, and sends the password in clear.
+        # With the context anywhere but on the credentials, Faust sends the password in clear.
         return faust.SASLCredentials(
             username=address.username,
             password=address.password,

@@ -6,6 +6,7 @@ from typing import Any
 
 import faust
 from aiokafka.errors import KafkaError
+from faust.app.base import BootStrategy as BaseBootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
@@ -13,7 +14,7 @@ from streamrank.log.kafka import fetch_in_batches
 
 
 class BatchSchema(faust.Schema):  # type: ignore[type-arg]
-    """Passes a batch through. Faust would acknowledge and drop what it fails to decode, so the fold decodes."""
+    """Passes a batch through. The fold decodes, since Faust drops whatever it fails to."""
 
     def loads_value(self, app: Any, message: Any, *, loads: Any = None, serializer: Any = None) -> Any:
         return message.value
@@ -64,7 +65,7 @@ class BatchingConsumer(driver.Consumer):
 
 
 class BatchingApp(faust.App):
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc, name-defined]
+    class BootStrategy(BaseBootStrategy):
         # `web_enabled=False` is not enough to keep Faust's own server shut. We write through the log port.
         enable_web = False
         enable_kafka_producer = False

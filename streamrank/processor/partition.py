@@ -147,8 +147,8 @@ class Partition:
 
     def _replaced(self) -> LogError:
         return LogError(
-            f"partition {self.number} of the log no longer holds the records that were folded: it was deleted "
-            "and created again, or cut short. Start the worker again to rebuild from the log as it is now"
+            f"partition {self.number} of the log no longer holds the records that were folded: it was "
+            "deleted and created again, or cut short. Start the worker again to rebuild from the log as it is"
         )
 
     async def _read_up_to(self, end: int) -> None:
@@ -175,7 +175,7 @@ class Partition:
         metrics.REPEATS.inc(folded.repeats)
 
     async def _save(self, least_records: int) -> None:
-        """Rankings are compared with the fold at every start. Rejects and closed requests are not, so they go first."""
+        """Rejects and closed requests go first: unlike rankings, a restart cannot find that they are due."""
         is_due = self.fold.position - self._checkpoints.position >= least_records
         if is_due and self._identity and self._has_tables:
             await self._check_identity()

@@ -12,7 +12,7 @@ _TAIL = 100
 
 
 class Rejects:
-    """A reject's key names the log and the partition, so that those of another log are not mistaken for ours."""
+    """A reject's key names the log and the partition, so that another log's are not taken for ours."""
 
     def __init__(self, log: Log, partition: int) -> None:
         self._log, self._partition = log, partition

@@ -62,9 +62,8 @@ class Processor:
     def assign(self, numbers: Iterable[int]) -> None:
         kept = self._partitions
         self._partitions = {n: kept.get(n) or Partition(self._log, n, self._tuning) for n in sorted(numbers)}
-        for partition, recovery in self._recovering.items():
-            if partition.number not in self._partitions:
-                recovery.cancel()
+        for partition in [each for each in self._recovering if each.number not in self._partitions]:
+            self._recovering.pop(partition).cancel()
         for gauge in metrics.PER_PARTITION:
             gauge.clear()
         self._inspected_at = 0.0
@@ -132,12 +131,10 @@ class Processor:
 
     async def _recover(self, partition: Partition) -> None:
         started = time.monotonic()
-        try:
-            while not partition.synchronised:
-                async with _patiently():
-                    await partition.synchronise()
-        finally:
-            del self._recovering[partition]
+        while not partition.synchronised:
+            async with _patiently():
+                await partition.synchronise()
+        del self._recovering[partition]
         took = time.monotonic() - started
         _logger.info(
             "partition %d: caught up at offset %d after %.2f s", partition.number, partition.end, took

@@ -91,7 +91,7 @@ def packed(code: str, items: Sequence[Any]) -> bytes:
     """The bytes of an array of that type. `array` itself takes twice as long to convert."""
     if len(items) > _FEW:
         if type(items) is range:
-            return np.arange(items.start, items.stop, items.step, code).tobytes()
+            return np.arange(items.start, items.stop, items.step, dtype=np.dtype(code)).tobytes()
         if code == "B":
             return bytes(items)
     return struct.pack(f"{len(items)}{code}", *items)

@@ -9,6 +9,7 @@ from scipy.stats import kendalltau
 
 from streamrank import Board
 from streamrank.models.problem import POINTS_PER_LOGIT
+from tests.benchmarks.tools import SHARED
 from tests.support import worlds
 from tests.support.events import ranked, ratings, vote
 
@@ -32,7 +33,7 @@ def clicks(seed, cascade=False, count=100_000):
 
 
 def judges(seed, bad):
-    """The share of pairs in the wrong order with `weigh_judges`, from the honest votes alone, and unweighted."""
+    """The share of pairs in the wrong order: with `weigh_judges`, from honest votes alone, and unweighted."""
     rng = np.random.default_rng(seed)
     strengths, honest, others = rng.normal(0, 1.5, 100), [], []
     for judge in range(50):
@@ -41,6 +42,25 @@ def judges(seed, bad):
         (honest if factor == 1 else others).extend(votes)
     rankings = ranked(honest + others, weigh_judges=True), ranked(honest), ranked(honest + others)
     return [(1 - worlds.tau(ranking, strengths)) / 2 for ranking in rankings]
+
+
+def llmfao(path):
+    with path.open(encoding="utf-8") as lines:
+        outcomes = {"left": "a", "right": "b", "tie": "tie"}
+        return [
+            vote(r["left"], r["right"], outcomes[r["winner"]], judge=r.get("worker"))
+            for r in csv.DictReader(lines)
+        ]
+
+
+def against_the_reference(folder):
+    """Elo's largest difference from evalica's scores, and Kendall's tau of Bradley-Terry with evalica's."""
+    votes = llmfao(folder / "llmfao" / "crowd-comparisons.csv")
+    with (folder / "llmfao" / "llmfao-golden.csv").open(encoding="utf-8") as lines:
+        golden = {(row["algorithm"], row["item"]): float(row["score"]) for row in csv.DictReader(lines)}
+    fitted, elo = ratings(ranked(votes)), ratings(ranked(votes, model="elo", elo_k=4, initial_rating=1000))
+    tau = kendalltau([golden["bradley_terry", name] for name in fitted], list(fitted.values())).statistic
+    return max(abs(rating - golden["elo", name]) for name, rating in elo.items()), tau
 
 
 def football(folder):
@@ -72,3 +92,59 @@ def yearly_log_loss(matches, **settings):
                 losses.append(-score * math.log(chance) - (1 - score) * math.log(1 - chance))
         board.apply(played, append_time=datetime(year + 1, 1, 1, tzinfo=UTC))
     return np.mean(losses)
+
+
+def run():
+    for users, cascade, target in (
+        ("Luce users", False, "tau 0.93"),
+        ("users who scan down and stop", True, ""),
+    ):
+        tau, rate, covered = np.mean([clicks(seed, cascade) for seed in SEEDS], axis=0)
+        measured = f"tau {tau:.3f} (click-through rate {rate:.3f}); intervals cover {covered:.0%}"
+        yield f"100,000 lists of 8 from 200 items, {users}", measured, target
+    for kind, bad, target in (
+        ("random", [0], "1.2x"),
+        ("contrary", [-1], "1.2x"),
+        ("honest too", [], "about 1x"),
+    ):
+        weighed, honest, unweighed = np.mean([judges(seed, bad) for seed in SEEDS], axis=0)
+        measured = (
+            f"error {weighed / honest:.3f}x that of the honest votes; unweighted {unweighed / honest:.2f}x"
+        )
+        yield f"`weigh_judges`, 15 of 50 judges {kind}", measured, target
+    for entities, votes in ((100, 1_000), (1_000, 10_000), (10_000, 100_000)):
+        shares = []
+        for spread in (0.5, 1, 2, 4):
+            rngs = [np.random.default_rng(seed) for seed in SEEDS]
+            truths = [(rng, rng.normal(0, spread, entities)) for rng in rngs]
+            shares.append(
+                np.mean([worlds.coverage(ranked(worlds.random_votes(r, s, votes)), s) for r, s in truths])
+            )
+        work = f"95% intervals, {votes:,} random votes on {entities:,} entities, spreads 0.5, 1, 2, 4"
+        yield work, ", ".join(f"{share:.0%}" for share in shares), "90% to 98%"
+    if (SHARED / "data").is_dir():
+        yield from public_data(SHARED / "data")
+
+
+def public_data(folder):
+    gap, tau = against_the_reference(folder)
+    yield "LLMFAO crowd: Elo against evalica's scores", f"largest gap {gap:.6f}", "0.01"
+    yield "LLMFAO crowd: Bradley-Terry against evalica's", f"tau {tau:.3f}", "0.97"
+    matches = list(football(folder))
+    sources = {
+        name: llmfao(folder / "llmfao" / f"{name}-comparisons.csv") for name in ("gpt3-crowd", "crowd")
+    }
+    for name, votes in (sources | {"football": [match for _, match in matches]}).items():
+        yield f"`side_bias`, {name}", f"{ranked(votes, side_bias=True).side_bias:+.0f} points", ""
+    loss, k = min((yearly_log_loss(matches, model="elo", elo_k=k), k) for k in range(16, 65, 4))
+    losses = ", ".join(f"{yearly_log_loss(matches, half_life_days=365 * years):.4f}" for years in (2, 4, 8))
+    yield (
+        "Football since 2000, log loss, half-lives of 2, 4, 8 years",
+        losses,
+        f"under {loss:.4f} (Elo, K {k})",
+    )
+    yield (
+        "The same at 4 years, with `side_bias`",
+        f"{yearly_log_loss(matches, half_life_days=1460, side_bias=True):.4f}",
+        "",
+    )

@@ -5,9 +5,9 @@ from contextlib import aclosing, asynccontextmanager
 
 import msgspec
 
+from streamrank.files.records import batched
 from streamrank.log import opened
 from streamrank.log.port import Topic
-from streamrank.files.records import batched
 from tests.support.commands import Worker
 from tests.support.topics import until
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import time
 import tracemalloc
 from contextlib import ExitStack
 
@@ -17,7 +16,7 @@ from streamrank.log.port import Topic
 from streamrank.state import standings_of
 from tests.benchmarks import live
 from tests.benchmarks.throughput import held_back
-from tests.benchmarks.tools import Stopwatch, ours, scratch, vote_records
+from tests.benchmarks.tools import Stopwatch, scratch, vote_records
 from tests.support.broker import Broker
 from tests.support.commands import Worker
 

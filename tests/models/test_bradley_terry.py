@@ -1,8 +1,5 @@
-import csv
-
 import numpy as np
 import pytest
-from scipy.stats import kendalltau
 
 from streamrank.models import solver
 from tests.benchmarks import accuracy
@@ -53,30 +50,19 @@ def test_a_vote_one_half_life_old_counts_half():
     assert ratings(aged) == ratings(ranked([vote("A", "B", weight=0.5), vote("B", "A")]))
 
 
-def llmfao(path):
-    with path.open(encoding="utf-8") as lines:
-        outcomes = {"left": "a", "right": "b", "tie": "tie"}
-        return [
-            vote(r["left"], r["right"], outcomes[r["winner"]], judge=r.get("worker"))
-            for r in csv.DictReader(lines)
-        ]
-
-
 def test_the_crowds_votes_give_the_reference_scores(shared_data):
-    votes = llmfao(shared_data / "llmfao" / "crowd-comparisons.csv")
-    with (shared_data / "llmfao" / "llmfao-golden.csv").open(encoding="utf-8") as lines:
-        golden = {(row["algorithm"], row["item"]): float(row["score"]) for row in csv.DictReader(lines)}
-    ranking, elo = ranked(votes), ratings(ranked(votes, model="elo", elo_k=4, initial_rating=1000))
+    ranking = ranked(accuracy.llmfao(shared_data / "llmfao" / "crowd-comparisons.csv"))
     assert ranking.events == sum(entry.comparisons for entry in ranking.entries) / 2 == 8931
-    assert elo == pytest.approx({name: golden["elo", name] for name in elo}, abs=0.01)
-    reference = [golden["bradley_terry", entry.entity] for entry in ranking.entries]
-    assert kendalltau(reference, list(ratings(ranking).values())).statistic >= 0.97
+    elo_gap, tau = accuracy.against_the_reference(shared_data)
+    assert elo_gap < 0.01 and tau >= 0.97
 
 
 def test_side_bias_finds_a_models_lean_and_home_advantage(shared_data):
     assert (
         120
-        < ranked(llmfao(shared_data / "llmfao" / "gpt3-crowd-comparisons.csv"), side_bias=True).side_bias
+        < ranked(
+            accuracy.llmfao(shared_data / "llmfao" / "gpt3-crowd-comparisons.csv"), side_bias=True
+        ).side_bias
         < 180
     )
     assert 70 < ranked([match for _, match in accuracy.football(shared_data)], side_bias=True).side_bias < 130

@@ -1,4 +1,4 @@
-"""Real worker processes on a real broker. Each test ends in a replay's result, or a refusal with the cause."""
+"""Real worker processes on a real broker. Each test ends equal to a replay, or in a clear refusal."""
 
 import asyncio
 

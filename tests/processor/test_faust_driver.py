@@ -17,6 +17,7 @@ from streamrank.processor.tuning import Tuning
 from tests.support.events import vote
 from tests.support.topics import until
 
+LISTENING = "0A"
 VOTE = orjson.dumps(vote("A", "B"))
 
 
@@ -101,6 +102,11 @@ async def test_the_consumer_skips_what_a_checkpoint_covers(hosted):
 
 @pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="reads the socket table that Linux keeps")
 async def test_faust_opens_no_port(hosted):
+    states = socket_states()
+    assert states and LISTENING not in states
+
+
+def socket_states():
     ours = {
         os.path.realpath(descriptor).rpartition("[")[2][:-1] for descriptor in Path("/proc/self/fd").iterdir()
     }
@@ -109,5 +115,4 @@ async def test_faust_opens_no_port(hosted):
         for table in Path("/proc/net").glob("tcp*")
         for line in table.read_text().splitlines()[1:]
     ]
-    states = [state for _, _, _, state, _, _, _, _, _, inode, *_ in sockets if inode in ours]
-    assert states and "0A" not in states
+    return [state for _, _, _, state, _, _, _, _, _, inode, *_ in sockets if inode in ours]

@@ -23,9 +23,9 @@ from tests.support.traffic import mixed_records, pieces
 
 async def published(log, board, offset):
     async with asyncio.timeout(60), aclosing(views.follow_rankings(log, board)) as rankings:
-        async for ranking in rankings:
-            if ranking.offset >= offset:
-                return ranking
+        while (ranking := await anext(rankings)).offset < offset:
+            pass
+    return ranking
 
 
 def through_a_board(name, batches):
