@@ -1,6 +1,7 @@
 """Worlds to simulate: the instances of Ren, Liu and Shroff 2019, and others with a chosen noise level."""
 
 import math
+from collections.abc import Callable
 from random import Random
 
 from streamrank.simulation.judges import Judges, Logistic, Steady, Stubborn
@@ -38,3 +39,13 @@ def random_gaps(count: int, seed: int) -> Judges:
 def flipped(count: int, seed: int, noise: float = 0.1) -> Judges:
     """Each pair has one fixed answer, which is wrong for a share `noise` of the pairs."""
     return Stubborn(shuffled_names(count, seed), noise, seed)
+
+
+# Each world's maker, and the one keyword that it takes.
+BY_NAME: dict[str, tuple[Callable[..., Judges], str | None]] = {
+    "normal": (normal, "spread"),
+    "homo": (homo, "noise"),
+    "mnl": (mnl, None),
+    "random": (random_gaps, None),
+    "flipped": (flipped, "noise"),
+}

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any
 
+from xxhash import xxh3_64_intdigest
+
 from streamrank.outputs import Request
 
 Answer = dict[str, Any]
@@ -74,17 +76,16 @@ class Steady(Judges):
         super().__init__(truth, seed)
         self._place = {name: place for place, name in enumerate(truth)}
         self._range, self._seed = (low, high), seed
-        self._chances: dict[tuple[str, str], float] = {}
 
     def chance(self, first: str, second: str) -> float:
         if self._place[first] > self._place[second]:
             return 1 - self.chance(second, first)
-        if (first, second) not in self._chances:
-            self._chances[first, second] = self._draw(Random(f"{self._seed} {first} {second}"))
-        return self._chances[first, second]
+        # A hash draws it, so nothing is kept for each pair.
+        return self._chance_at(xxh3_64_intdigest(f"{self._seed}\0{first}\0{second}".encode()) / 2**64)
 
-    def _draw(self, random: Random) -> float:
-        return random.uniform(*self._range)
+    def _chance_at(self, luck: float) -> float:
+        low, high = self._range
+        return low + luck * (high - low)
 
 
 class Stubborn(Steady):
@@ -94,5 +95,5 @@ class Stubborn(Steady):
         super().__init__(truth, 0, 1, seed)
         self._flipped = flipped
 
-    def _draw(self, random: Random) -> float:
-        return float(random.random() >= self._flipped)
+    def _chance_at(self, luck: float) -> float:
+        return float(luck >= self._flipped)

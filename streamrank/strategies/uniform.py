@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from numpy.random import Generator
 
-from streamrank.strategies.answers import Pair, pair_of, pairs_in
+from streamrank.strategies.answers import Pair, last_skipped, pair_of, pairs_in
 from streamrank.strategies.base import Question, Strategy
 
 _ATTEMPTS = 20
@@ -14,10 +14,12 @@ class Uniform(Strategy):
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
         active = self.evidence.active
         size = min(self.evidence.settings.list_size, len(active))
-        return draw(active, size, limit, set(pairs_in(pending)), rng)
+        return draw(active, size, limit, {*pairs_in(pending), last_skipped(self.evidence.votes)}, rng)
 
 
-def draw(active: Sequence[int], size: int, count: int, avoided: set[Pair], rng: Generator) -> list[Question]:
+def draw(
+    active: Sequence[int], size: int, count: int, avoided: set[Pair | None], rng: Generator
+) -> list[Question]:
     """Questions at random. A pair that is avoided, or was drawn before, is drawn again a few times."""
     questions = []
     for _ in range(count):

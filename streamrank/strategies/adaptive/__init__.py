@@ -16,7 +16,7 @@ from streamrank.votes import kinds
 
 _MOST_WITH_COVARIANCE = 200
 # Questions drawn at random tie the far ends of the scale together, which keeps the intervals honest.
-_RANDOM_SHARE = 0.1
+_RANDOM_SHARE = 0.04
 _RANDOM_FROM = 8
 # A belief follows new votes cheaply, and starts again from a full fit once the board has grown by this share.
 _REFIT_AFTER = 0.15
@@ -41,7 +41,7 @@ class Adaptive(Strategy):
         # A skipped pair counts as still open, or an entity that nobody can judge would draw every question.
         skips = list(self._skips)[-comb(len(active), 2) :]
         at_random = int(rng.binomial(limit, _RANDOM_SHARE)) if len(active) >= _RANDOM_FROM else 0
-        questions = draw(active, size, at_random, set(pairs_in([*pending, *skips])), rng) if at_random else []
+        questions = draw(active, size, at_random, {*pairs_in([*pending, *skips])}, rng) if at_random else []
         if limit > at_random:
             questions += self._current().best([*skips, *pending, *questions], limit - at_random, size, rng)
         return questions

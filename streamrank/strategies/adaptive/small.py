@@ -26,7 +26,7 @@ _THREADS_FROM = 30
 # What is left of a pair's worth for each time that it is already open.
 _OPEN = 1e-3
 # How much more a pair is worth when it has never met. It checks the model, and judges prefer variety.
-_NOVELTY = 0.3
+_NOVELTY = 0.1
 
 
 class SmallBelief:

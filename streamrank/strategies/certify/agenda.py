@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -18,9 +18,10 @@ from streamrank.strategies.certify.search import Search
 _VISITS = 300
 # An entity is lost while it is this likely to be on the other side of some other.
 _LOST = 0.01
-# Nobody waits for an entity, or counts on a claim, that has had this many times the usual answers.
+# Nobody waits for a pair that has had this many times the answers of the one that waits.
 _PATIENCE = 3
 _SUSPECT_ODDS = 1.5
+_SPOT_CHECKS, _SPOT_LEAD, _SPOT_ANSWERS = 30, 3, 20
 _SEARCH_COPIES = 3
 # A claim may await this share of the wins in a row that would prove it.
 _AWAITED_SHARE = 0.5
@@ -40,23 +41,30 @@ class Agenda:
         self._lost: dict[int, Need] = {}
 
     def needs(self, conclusions: Conclusions, rng: Generator) -> list[Need]:
-        search, load = self.search, self._record.load
+        search, answers = self.search, self._record.answers
         search.catch_up()
         self._visit(rng)
         needs = list(self._lost.values())
-        # Proving starts once the order stands still: a claim staked in vain raises the price of later ones.
-        patience = min((load[entity] for entity in self._lost), default=math.inf) / _PATIENCE
         firm = [edge for edge in self._record.enough.staked if search.is_firm(*edge)]
         search.respect(firm)
         search.respect(conclusions.edges)
-        if patience >= min(load.values(), default=math.inf):
-            links = list(self._links(conclusions))
-            needs += [
-                need for need in self._proofs(links) if min(map(load.__getitem__, need.pair)) <= patience
-            ]
+        # Proving waits until the order stands still: a claim staked in vain raises the price of later ones.
+        patience = min((answers(*need.pair) for need in needs), default=math.inf) / _PATIENCE
+        if patience > 1:
+            proofs = [*self._proofs(list(self._links(conclusions))), *self._spot_checks()]
+            needs += [need for need in proofs if answers(*need.pair) < patience]
         if not self._lost or len(firm) * 2 > len(search.order):
             needs += self._suspects()
         return needs
+
+    def _spot_checks(self) -> Iterator[Need]:
+        """Neighbours alone never show a cycle, so a few pairs further apart are asked too."""
+        order = self.search.order[:_SPOT_CHECKS].tolist() if self._top_k is None else []
+        apart = (edge for step in range(2, len(order)) for edge in zip(order, order[step:], strict=False))
+        for edge in islice(apart, _SPOT_CHECKS):
+            wins, losses = self._record.of(*edge)
+            if wins - losses < _SPOT_LEAD and wins + losses < _SPOT_ANSWERS:
+                yield Need(pair_of(*edge), 2 * _LOST, 1)
 
     def _suspects(self) -> Iterator[Need]:
         """Pairs that speak against the order are followed up: they show a misplaced entity, or a cycle."""
@@ -100,14 +108,14 @@ class Agenda:
         hub, rest = order[self._top_k - 1], order[self._top_k :]
         loose = [y for y in order[: self._top_k - 1] if not conclusions.covers(y, hub, strictly=True)]
         yield from ((record.strict, (member, hub)) for member in loose)
-        tried = {member: sum(record.of(member, hub)) for member in reversed(loose)}
+        tried = {member: record.answers(member, hub) for member in reversed(loose)}
         for other in rest:
             if not conclusions.covers(hub, other):
                 yield record.enough, (hub, other)
             # A member that is too close to the hub must beat the rest itself.
-            slow = _PATIENCE * sum(record.of(hub, other))
+            slow = _PATIENCE * record.answers(hub, other)
             for member, answers in tried.items():
-                if answers > slow + sum(record.of(member, other)) and not conclusions.covers(member, other):
+                if answers > slow + record.answers(member, other) and not conclusions.covers(member, other):
                     yield record.enough, (member, other)
                     break
 

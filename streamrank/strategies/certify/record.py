@@ -25,8 +25,7 @@ class Record:
         self._reader = Reader(evidence.votes, lambda rows: ledger.solicited.take(rows) == 1)
         self.testimony = Testimony(settings.independent_repeats)
         self.wins: Counter[Edge] = Counter()
-        # Each entity's admitted answers.
-        self.load: Counter[int] = Counter()
+        self._entities: set[int] = set()
         risk = 1 - settings.confidence
         self.strict = Claims(0.5, risk * _STRICT_SHARE if settings.tolerance else risk)
         # The claims that settle a pair: the strict ones, unless there is a tolerance.
@@ -51,6 +50,9 @@ class Record:
     def of(self, better: int, worse: int) -> tuple[int, int]:
         return self.wins.get((better, worse), 0), self.wins.get((worse, better), 0)
 
+    def answers(self, one: int, other: int) -> int:
+        return sum(self.of(one, other))
+
     def odds(self, claims: Claims, better: int, worse: int) -> float:
         if claims not in self._odds:
             self._odds[claims] = gaps.Odds(self._prior, claims.bar)
@@ -59,10 +61,9 @@ class Record:
     def _count(self, winner: int, loser: int) -> None:
         edge = winner, loser
         self.wins[edge] += 1
-        self.load[winner] += 1
-        self.load[loser] += 1
+        self._entities.update(edge)
         self.changed.add(pair_of(winner, loser))
-        self.line = math.log(_ODDS_PER_ENTITY * len(self.load))
+        self.line = math.log(_ODDS_PER_ENTITY * len(self._entities))
         for claims in self._kinds:
             claims.settle_bets(winner, loser)
             if (

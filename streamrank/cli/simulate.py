@@ -1,0 +1,147 @@
+"""How many comparisons do I need, and which strategy?"""
+
+import dataclasses
+import math
+import sys
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from streamrank.cli import options
+from streamrank.cli.options import Format, FormatOption, with_read_options
+from streamrank.errors import StreamrankError
+from streamrank.files.options import ReadOptions
+
+if TYPE_CHECKING:
+    from streamrank.simulation.study import Study, World
+
+_COMPARISONS_PER_ENTITY = 80
+_MOST_ENTITIES, _MOST_FLIPPED = 100_000, 5_000
+
+
+class Instance(StrEnum):
+    NORMAL = "normal"
+    HOMO = "homo"
+    MNL = "mnl"
+    RANDOM = "random"
+    FLIPPED = "flipped"
+
+
+@with_read_options
+def simulate(
+    reading: ReadOptions,
+    votes: Annotated[str | None, typer.Argument(help="A vote file to resample judges from.")] = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:KEY=VALUE...]", help="Repeat it, or use commas. [default: adaptive,random]"
+        ),
+    ] = None,
+    instance: Annotated[
+        Instance | None, typer.Option(help="The judges. [default: normal, or homo with --noise]")
+    ] = None,
+    entities: Annotated[int | None, typer.Option(min=2, max=_MOST_ENTITIES, help="[default: 100]")] = None,
+    spread: Annotated[
+        float | None, typer.Option(min=0, max=100, help="Of the strengths in normal, in logits. [default: 2]")
+    ] = None,
+    noise: Annotated[
+        float | None,
+        typer.Option(min=0, max=0.5, help="Share of wrong answers. [default: homo 0.4, flipped 0.1]"),
+    ] = None,
+    comparisons: Annotated[
+        int | None, typer.Option(min=1, help=f"Most per run. [default: {_COMPARISONS_PER_ENTITY} per entity]")
+    ] = None,
+    batch: Annotated[int, typer.Option(min=1, help="Questions open at once.")] = 25,
+    seeds: Annotated[int | None, typer.Option(min=1, max=10**6, help="Runs of each. [default: 4]")] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting for every strategy.")
+    ] = None,
+    tables: Annotated[
+        str | None,
+        typer.Option(
+            help="Instead, the documented tables: all, or of order,top,lists,intervals,proof,fixed."
+        ),
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw error against comparisons to this file.")] = None,
+    output: FormatOption = Format.TABLE,
+) -> None:
+    """Run strategies side by side on simulated judges."""
+    from streamrank.cli.simulate_show import run_and_show
+    from streamrank.simulation.study import Study, doubling_to
+
+    shaping = {"--instance": instance, "--entities": entities, "--spread": spread, "--noise": noise}
+    if tables is not None:
+        chosen = {"a file": votes, "--strategy": strategy, "--comparisons": comparisons, "--set": settings}
+        _refuse("--tables", shaping | chosen)
+        run_and_show(_published(tables, seeds), plot, output)
+        return
+    shared = options.what_if(settings).settings
+    contenders = _contenders(strategy or [shared.get("strategy") or "adaptive,random"])
+    if votes is None:
+        title, world = _instance(instance, entities or 100, spread, noise)
+    else:
+        _refuse("a vote file", shaping)
+        title, world = _resampled(votes, reading)
+    marks = doubling_to(comparisons or _COMPARISONS_PER_ENTITY * len(world(0).truth))
+    run_and_show([Study(title, world, contenders, marks, range(seeds or 4), batch, shared)], plot, output)
+
+
+def _contenders(texts: list[str]) -> dict[str, dict[str, Any]]:
+    labels = [label.strip() for text in texts for label in text.split(",")]
+    return {label: dict(options.what_if(f"strategy={label}".split(":")).settings) for label in labels}
+
+
+def _instance(
+    instance: Instance | None, entities: int, spread: float | None, noise: float | None
+) -> tuple[str, "World"]:
+    from streamrank.simulation import instances
+
+    instance = instance or (Instance.NORMAL if noise is None else Instance.HOMO)
+    make, takes = instances.BY_NAME[instance]
+    given = {name: value for name, value in (("spread", spread), ("noise", noise)) if value is not None}
+    _refuse(f"--instance {instance}", {f"--{name}": value for name, value in given.items() if name != takes})
+    if any(map(math.isnan, given.values())):
+        raise StreamrankError(f"--{takes} takes a number")
+    if instance is Instance.FLIPPED and entities > _MOST_FLIPPED:
+        raise StreamrankError(
+            f"flipped is scored on every pair, so it takes at most {_MOST_FLIPPED:,} entities"
+        )
+    title = ", ".join([f"{instance} {entities}", *(f"{name} {value:g}" for name, value in given.items())])
+    return title, partial(make, entities, **given)
+
+
+def _resampled(path: str, reading: ReadOptions) -> tuple[str, "World"]:
+    from streamrank.cli.sources import folded_file
+    from streamrank.files.records import listed
+    from streamrank.replay import AS_LOGGED
+    from streamrank.simulation.resampled import Recording, Resampled
+
+    fold = folded_file(path, reading, AS_LOGGED)
+    if len(boards := fold.names()) != 1:
+        remedy = f" ({listed(boards)}): give --board NAME to pool them, or a file of one" if boards else ""
+        raise StreamrankError(f"{path} holds {len(boards):,} boards{remedy}")
+    evidence = fold.board(boards[0]).evidence
+    recording = Recording(evidence)
+    if unlinked := len(evidence.active) - len(recording.strengths):
+        print(f"Left out: {unlinked:,} entities that no votes link to the largest group.", file=sys.stderr)
+    return f"{boards[0]} {len(recording.strengths)}", partial(Resampled, recording)
+
+
+def _published(names: str, seeds: int | None) -> list["Study"]:
+    from streamrank.simulation.published import TABLES
+
+    wanted = list(TABLES) if names == "all" else [name.strip() for name in names.split(",")]
+    if unknown := set(wanted) - TABLES.keys():
+        raise StreamrankError(f"no table {min(unknown)!r}: give all, or some of {','.join(TABLES)}")
+    studies = [study for name in wanted for study in TABLES[name]()]
+    if seeds:
+        return [dataclasses.replace(s, seeds=range(s.seeds.start, s.seeds.start + seeds)) for s in studies]
+    return studies
+
+
+def _refuse(mode: str, others: dict[str, Any]) -> None:
+    if given := [name for name, value in others.items() if value is not None]:
+        raise StreamrankError(f"{given[0]} does not go with {mode}")
