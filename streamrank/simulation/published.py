@@ -26,7 +26,7 @@ def _order() -> list[Study]:
 def _top() -> list[Study]:
     contenders = {name: {"strategy": name, "top_k": 10} for name in ("adaptive", "random")}
     world = partial(instances.normal, 100)
-    return [Study("normal 100, top 10", world, contenders, doubling_to(16_000), _seeds(32), 25)]
+    return [Study("normal 100, top 10", world, contenders, doubling_to(16_000), _seeds(16), 25)]
 
 
 def _lists() -> list[Study]:
@@ -45,7 +45,7 @@ def _intervals() -> list[Study]:
             _seeds(seeds),
             count // 4,
         )
-        for count, seeds in ((100, 16), (1000, 3))
+        for count, seeds in ((100, 16), (1000, 2))
         for spread in (0.5, 1, 2, 4)
     ]
 
@@ -63,7 +63,7 @@ def _proof() -> list[Study]:
         )
         for count in (20, 100)
         for name in ("homo", "mnl", "random")
-        for strategy, seeds in (("iir", 3), ("certify", 16))
+        for strategy, seeds in (("iir", 2), ("certify", 10))
     ]
 
 
@@ -71,7 +71,7 @@ def _fixed() -> list[Study]:
     flipped, reliable = partial(instances.flipped, 1000), partial(instances.homo, 1000, noise=0)
     merges = {f"merge, lists of {size}": {"strategy": "merge", "list_size": size} for size in (2, 4, 10)}
     return [
-        Study("flipped 1000", flipped, {"ailon": {"strategy": "ailon"}}, _UNTIL_SETTLED, _seeds(8), 10_000),
+        Study("flipped 1000", flipped, {"ailon": {"strategy": "ailon"}}, _UNTIL_SETTLED, _seeds(5), 10_000),
         Study("no noise 1000", reliable, merges, _UNTIL_SETTLED, _seeds(3), 10_000),
     ]
 

@@ -16,7 +16,7 @@ from streamrank.votes import kinds
 
 _MOST_WITH_COVARIANCE = 200
 # Questions drawn at random tie the far ends of the scale together, which keeps the intervals honest.
-_RANDOM_SHARE = 0.04
+_RANDOM_SHARE = 0.05
 _RANDOM_FROM = 8
 # A belief follows new votes cheaply, and starts again from a full fit once the board has grown by this share.
 _REFIT_AFTER = 0.15

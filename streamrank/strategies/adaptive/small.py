@@ -27,6 +27,8 @@ _THREADS_FROM = 30
 _OPEN = 1e-3
 # How much more a pair is worth when it has never met. It checks the model, and judges prefer variety.
 _NOVELTY = 0.1
+# Gaps are weighed by their doubt at this share of today's variance: wider ones will resolve on the way.
+_HORIZON = 0.3
 
 
 class SmallBelief:
@@ -163,7 +165,7 @@ def _stakes(mean: Floats, gap: Floats, variance: Floats, covariance: Floats, top
     """L: the gaps between all pairs, or for the top k the gap between each entity and the cut."""
     cut = worth.cut(mean, top_k)
     if cut is None:
-        weight = suspense(gap, variance)
+        weight = suspense(gap, variance * _HORIZON)
         weight[np.diag_indices(len(mean))] = 0
         return _laplacian(weight)
     weight = suspense(mean - cut, np.maximum(np.sort(variance, axis=1)[:, 1], 1e-12))

@@ -34,14 +34,13 @@ class Certify(Strategy):
         record, conclusions = self._record, self._conclude()
         if conclusions.cycle:
             return Verdict(proven=conclusions.proven, cycle=conclusions.cycle, note=_CYCLE)
-        if self._leaders is not None and not self._is_disputed(self._leaders):
+        if self._leaders is not None and not self._is_disputed():
             order = self._leaders if self._top_k is None else self._by_rating(self._leaders)
             return Verdict("proven", order, conclusions.proven, note=self._scope())
         starved = any(
-            self.evidence.retired.isdisjoint(pair)
-            and not conclusions.covers(*pair)
-            and not conclusions.covers(*pair[::-1])
+            self._leaders or not (conclusions.covers(*pair) or conclusions.covers(*pair[::-1]))
             for pair in record.testimony.starved
+            if self.evidence.retired.isdisjoint(pair)
         )
         return Verdict(proven=conclusions.proven, note=MORE_JUDGES if starved else None)
 
@@ -72,14 +71,13 @@ class Certify(Strategy):
             self._concluded_from, self._leaders = basis, self._conclusions.leaders(self._top_k)
         return self._conclusions
 
-    def _is_disputed(self, leaders: list[int]) -> bool:
-        """Whether a claim against the result may yet be proven, which would show a cycle."""
-        record = self._record
-        return self._record.enough is record.strict and any(
-            self.evidence.retired.isdisjoint(claim.edge)
-            and self._conclusions.covers(*claim.edge[::-1])
-            and record.odds(record.strict, *claim.edge) >= record.line
-            for claim in record.strict.unproven
+    def _is_disputed(self) -> bool:
+        """Whether some pair speaks against what is proven, and so may yet show a cycle."""
+        record, retired = self._record, self.evidence.retired
+        return record.enough is record.strict and any(
+            self._conclusions.covers(worse, better) and record.suggests(better, worse)
+            for better, worse in record.wins
+            if better not in retired and worse not in retired
         )
 
     def _by_rating(self, members: list[int]) -> list[int]:

@@ -20,7 +20,6 @@ _VISITS = 300
 _LOST = 0.01
 # Nobody waits for a pair that has had this many times the answers of the one that waits.
 _PATIENCE = 3
-_SUSPECT_ODDS = 1.5
 _SPOT_CHECKS, _SPOT_LEAD, _SPOT_ANSWERS = 30, 3, 20
 _SEARCH_COPIES = 3
 # A claim may await this share of the wins in a row that would prove it.
@@ -68,10 +67,8 @@ class Agenda:
 
     def _suspects(self) -> Iterator[Need]:
         """Pairs that speak against the order are followed up: they show a misplaced entity, or a cycle."""
-        record = self._record
-        for edge in self.search.contradicted(_SUSPECT_ODDS):
-            claim = record.strict.staked.get(edge)
-            if record.odds(record.strict, *edge) >= _SUSPECT_ODDS and not (claim and claim.proven):
+        for edge in self.search.contradicted():
+            if self._record.suggests(*edge):
                 yield Need(pair_of(*edge), _LOST, 1)
 
     def _visit(self, rng: Generator) -> None:
@@ -125,8 +122,8 @@ class Agenda:
             edges = {edge for kind, edge in links if kind is claims}
             for edge in edges - claims.staked.keys():
                 yield Need(pair_of(*edge), _LOST, _SEARCH_COPIES)
-            wanted = [claim for claim in claims.unproven if claim.edge in edges]
-            slow = _PATIENCE * (median(claim.bets for claim in wanted) + 1) if wanted else 0
+            ready = [c.bets for c in claims.unproven if c.edge in edges and c.peak >= claims.lowest_price]
+            slow = _PATIENCE * median(ready) if ready else math.inf
             in_vain = 0
             for claim in claims.unproven:
                 if claim.edge in edges and claim.peak < (price := claims.price(in_vain)):

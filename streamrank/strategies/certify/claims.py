@@ -36,7 +36,7 @@ class Claims:
     def __init__(self, bar: float, risk: float) -> None:
         self.bar, self._risk = bar, risk
         self._on_win, self._on_loss = gaps.CHANCES / bar, (1 - gaps.CHANCES) / (1 - bar)
-        self._lowest_price = self.price(0)
+        self.lowest_price = self.price(0)
         self.staked: dict[Edge, Claim] = {}
         # In the order of staking, and in the order of proof.
         self.unproven: list[Claim] = []
@@ -59,7 +59,7 @@ class Claims:
             claim.bets += 1
             if (wealth := float(claim.purse.sum())) > claim.peak:
                 claim.peak = wealth
-                if wealth >= self._lowest_price:
+                if wealth >= self.lowest_price:
                     self._prove_from(claim)
 
     def _prove_from(self, claim: Claim) -> None:
@@ -70,7 +70,7 @@ class Claims:
         later = self.unproven[place:]
         del self.unproven[place:]
         for claim in later:
-            if claim.peak >= self._lowest_price and claim.peak >= self.price(len(self.unproven)):
+            if claim.peak >= self.lowest_price and claim.peak >= self.price(len(self.unproven)):
                 claim.proven = True
                 self.proven.append(claim.edge)
             else:

@@ -14,6 +14,7 @@ _ODDS_PER_ENTITY = 4.0
 # With fewer wins than this, the search would stake lopsided pairs that it only passes by.
 _LEAST_WINS = 12
 _BETS_LEARN_FROM = 5
+_SUGGESTIVE = 2.0
 _FIRST_LESSON, _LESSON_GROWTH = 50, 1.08
 # Of δ, for the strict claims of a board with a tolerance.
 _STRICT_SHARE = 0.25
@@ -57,6 +58,11 @@ class Record:
         if claims not in self._odds:
             self._odds[claims] = gaps.Odds(self._prior, claims.bar)
         return self._odds[claims][self.of(better, worse)]
+
+    def suggests(self, better: int, worse: int) -> bool:
+        """Whether the pair's own answers make this likely, but have not proven it."""
+        claim = self.strict.staked.get((better, worse))
+        return self.odds(self.strict, better, worse) >= _SUGGESTIVE and not (claim and claim.proven)
 
     def _count(self, winner: int, loser: int) -> None:
         edge = winner, loser

@@ -58,14 +58,14 @@ class Search:
             self.place[moved] = np.arange(low, high)
         return above[:-1] / total, new
 
-    def contradicted(self, least_odds: float) -> list[Edge]:
+    def contradicted(self) -> list[Edge]:
         """The pairs whose own answers say that the order has them the wrong way round."""
         place = self.place.tolist()
         return [
             (better, worse)
             for better, odds in self.odds.items()
             for worse, odd in odds.items()
-            if odd >= least_odds and place[better] > place[worse]
+            if odd > 0 and place[better] > place[worse]
         ]
 
     def respect(self, edges: Sequence[Edge]) -> None:

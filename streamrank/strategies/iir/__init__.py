@@ -60,16 +60,16 @@ class Iir(Strategy):
 
     def _catch_up(self) -> None:
         votes = self.evidence.votes
-        for row in votes.rows[self._seen :]:
-            vote = votes.at(row)
-            if (newest := max(vote.entities, default=-1)) >= self._entities:
+        while self._seen < len(votes.rows):
+            vote = votes.at(row := votes.rows[self._seen])
+            self._seen += 1
+            if vote.entities and (newest := max(vote.entities)) >= self._entities:
                 self._waiting += range(self._entities, newest + 1)
                 self._entities = newest + 1
             if row in self.evidence.retirements:
                 self._retire_or_restore(vote.entities[0], self.evidence.retirements[row])
             self._store(vote)
             self._advance()
-        self._seen = len(votes)
 
     def _store(self, vote: Vote) -> None:
         if duel := self._testimony.admit(vote):
