@@ -44,7 +44,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
 
 def checked(changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The changes with each value in its declared type, so that 4 and 4.0 give one digest."""
+    """The changes with whole numbers as integers, so that 4 and 4.0 give one digest."""
     known = Settings.__struct_fields__
     for key in changes:
         if key not in known:
@@ -55,7 +55,13 @@ def checked(changes: Mapping[str, Any]) -> dict[str, Any]:
         typed = resolve(changes)
     except msgspec.ValidationError as error:
         raise InvalidEvent(f"bad setting: {error}") from None
-    return {key: None if value is None else getattr(typed, key) for key, value in changes.items()}
+    return {key: None if value is None else _plain(getattr(typed, key)) for key, value in changes.items()}
+
+
+def _plain(value: Any) -> Any:
+    if type(value) is tuple:
+        return [_plain(item) for item in value]
+    return int(value) if type(value) is float and value.is_integer() else value
 
 
 def resolve(*layers: Mapping[str, Any]) -> Settings:

@@ -1,6 +1,9 @@
 """Published rankings with more than their leading entries, the rest taken from the rating table."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
 
 from streamrank import views
 from streamrank.log.port import Log
@@ -22,15 +25,20 @@ async def whole_rankings(log: Log, board: str | None, limit: int | None = None) 
     for row in rows:
         by_board[row.board].append(row)
     for ranking in rankings:
-        ranking.entries = (ranking.entries + trailing_entries(ranking, by_board[ranking.board]))[:limit]
+        ranking.entries = stretch(ranking, in_rank_order(by_board[ranking.board]), 0, limit)
     return rankings
 
 
-def trailing_entries(ranking: Ranking, rows: list[Rating]) -> list[Entry]:
+def in_rank_order(rows: Iterable[Rating]) -> list[Rating]:
+    return sorted(rows, key=lambda row: (row.rank or math.inf, -row.rating, row.entity))
+
+
+def stretch(ranking: Ranking, rows: Iterable[Rating], start: int, end: int | None) -> list[Entry]:
+    """The entries from `start` up to `end`. `rows` are in rank order."""
     leading = {entry.entity for entry in ranking.entries}
-    rest = [row for row in rows if row.entity not in leading]
-    rest.sort(key=lambda row: (row.rank is None, row.rank, -row.rating, row.entity))
-    return [
+    rest = enumerate((row for row in rows if row.entity not in leading), len(leading) + 1)
+    wanted = islice(rest, max(start - len(leading), 0), None if end is None else max(end - len(leading), 0))
+    return ranking.entries[start:end] + [
         Entry(row.entity, rank, row.rating, row.low, row.high, row.comparisons, row.component, row.name)
-        for rank, row in enumerate(rest, len(leading) + 1)
+        for rank, row in wanted
     ]

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.broker import Broker, any_broker
 from tests.support.jars import Unavailable, kafka_classpath
+from tests.support.tools import missing
 
 settings.register_profile(
     "streamrank", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -23,8 +24,7 @@ def _required():
     try:
         yield
     except Unavailable as error:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"no Kafka broker: {error}")
+        missing(f"no Kafka broker: {error}")
 
 
 @pytest.fixture(scope="session")

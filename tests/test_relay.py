@@ -12,13 +12,13 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, Records
 from streamrank import relay as relay_module
 from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
-from streamrank.files.topic import ForeignTopic
 from streamrank.fold import Fold
 from streamrank.log import opened
 from streamrank.log.kafka import Address
 from streamrank.log.kafka.cluster import Cluster
 from streamrank.log.port import LogUnavailable, Topic
 from streamrank.relay import relay
+from streamrank.relay.topic import ForeignTopic
 from streamrank.writer import append_events
 from tests.files.reading import metarank_click, metarank_list, ubi_click, ubi_query
 

@@ -5,7 +5,7 @@ import random
 from contextlib import aclosing, suppress
 from itertools import combinations
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -14,6 +14,7 @@ from streamrank import codec, views
 from streamrank.audit.check import audit_published
 from streamrank.cli.auditing import report
 from streamrank.errors import StreamrankError
+from streamrank.events import SettingsChange
 from streamrank.log import opened
 from streamrank.log.port import Log, Topic
 from streamrank.outputs import Entry, Ranking, Request
@@ -25,44 +26,40 @@ _FRUIT = "mango peach cherry lychee fig plum kiwi pear apple melon guava quince"
 _BUDGET, _OPEN_REQUESTS = 900, 12
 # The judges take about this long in all, and are cut short on a slow machine.
 _PACE_S, _DEADLINE_S = 5.0, 9.0
+_FIRST_RANKING_S = 60.0
 _BAR_WIDTH, _BAR_RANGE = 30, (850, 2150)
 
 
 async def run_demo(url: str, board: str) -> None:
+    deadline = asyncio.get_running_loop().time() + _DEADLINE_S
     judges = Logistic({name: 2.2 - 0.4 * place for place, name in enumerate(_FRUIT)}, random.getrandbits(32))
-    opening = {
-        "type": "settings",
-        "board": board,
-        "settings": {"budget": _BUDGET, "open_requests": _OPEN_REQUESTS},
-    }
-    console, ranking = Console(highlight=False), None
-    console.print(
-        f"Simulated judges taste {len(_FRUIT)} fruits, two at a time. streamrank picks the pairs.\n"
-    )
+    settings = SettingsChange(board=board, settings={"budget": _BUDGET, "open_requests": _OPEN_REQUESTS})
+    print(f"Simulated judges taste {len(_FRUIT)} fruits, two at a time. streamrank picks the pairs.\n")
     async with opened(url, create=True) as log:
         async with processing(log), asyncio.TaskGroup() as group:
             answering = [
                 group.create_task(_answer(log, board, judges, n, (await log.bounds(Topic.REQUESTS, n))[1]))
                 for n in await log.partitions_of(Topic.REQUESTS)
             ]
-            await append_events(log, [codec.encode(event) for event in (opening, *judges.entities(board))])
-            with Live(console=console, refresh_per_second=12) as live, suppress(TimeoutError):
-                async with (
-                    asyncio.timeout(_DEADLINE_S),
-                    aclosing(views.follow_rankings(log, board)) as rankings,
-                ):
-                    async for ranking in rankings:
-                        live.update(_leaderboard(ranking, judges.truth))
-                        if ranking.settled:
-                            break
+            await append_events(log, [codec.encode(event) for event in (settings, *judges.entities(board))])
+            await _watch(log, board, judges.truth, deadline)
             for task in answering:
                 task.cancel()
-        if ranking is None:
-            raise StreamrankError(
-                f"no ranking was published within {_DEADLINE_S:.0f} s: does another worker own the log?"
-            )
-        console.print("Replaying the log, to audit what was published.")
+        print("Replaying the log, to audit what was published.")
         report(await audit_published(log, board))
+
+
+async def _watch(log: Log, board: str, truth: list[str], deadline: float) -> None:
+    """Shows the leaderboard until the budget is spent or the time is up."""
+    async with aclosing(views.follow_rankings(log, board)) as rankings:
+        try:
+            ranking = await asyncio.wait_for(anext(rankings), _FIRST_RANKING_S)
+        except TimeoutError:
+            raise StreamrankError("nothing was published: is a worker that owns this log stuck?") from None
+        with Live(_leaderboard(ranking, truth), refresh_per_second=12) as live, suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                while not ranking.settled:
+                    live.update(_leaderboard(ranking := await anext(rankings), truth))
 
 
 async def _answer(log: Log, board: str, judges: Logistic, partition: int, start: int) -> None:

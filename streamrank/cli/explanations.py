@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from streamrank.cli.tables import printable, table
-from streamrank.explain import Explanation, Results, Subject
+from streamrank.insight.explain import Explanation, Results, Subject
 
 
 def explanation_text(explanation: Explanation) -> str:

@@ -17,7 +17,7 @@ def log_to_stderr(level: str = "INFO") -> None:
 
 
 async def until_stopped() -> None:
-    """Returns at SIGINT or SIGTERM. A second signal ends the process at once."""
+    """Returns at SIGINT or SIGTERM. A second one has its usual effect."""
     loop, stopped = asyncio.get_running_loop(), asyncio.Event()
     previous = {
         number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopped.set))

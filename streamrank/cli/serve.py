@@ -78,7 +78,7 @@ async def run(
     allow_origin: Origins = None,
 ) -> None:
     """Fold the log, publish rankings, propose comparisons and serve HTTP. Creates what is missing."""
-    from streamrank.cli.lifetime import log_to_stderr, until_stopped
+    from streamrank.cli.lifetime import log_to_stderr, unless_stopped, until_stopped
     from streamrank.log import opened
     from streamrank.processor.hosting import processing
 
@@ -89,7 +89,7 @@ async def run(
         limits = (rate_limit, max_body_mb, allow_origin or ())
         async with hosting(source, log, host, port, *limits, ready=lambda: processor.ready) as site:
             _announce(site)
-            return await until_stopped_or_failed(site)
+            return await unless_stopped(site.mirror.watch())
 
 
 @serving_command
@@ -102,14 +102,14 @@ async def gateway(
     allow_origin: Origins = None,
 ) -> None:
     """Serve HTTP alone, beside `run --no-http`. Any number of copies may share a log."""
-    from streamrank.cli.lifetime import log_to_stderr
+    from streamrank.cli.lifetime import log_to_stderr, unless_stopped
     from streamrank.log import opened
 
     log_to_stderr()
     limits = (rate_limit, max_body_mb, allow_origin or ())
     async with opened(log) as source, hosting(source, log, host, port, *limits) as site:
         _announce(site)
-        await until_stopped_or_failed(site)
+        await unless_stopped(site.mirror.watch())
 
 
 @asynccontextmanager
@@ -147,19 +147,6 @@ async def hosting(
         )
         async with serving(log, listener, config, ready) as mirror:
             yield Site(url_of(listener), config.tokens, config.tokens is not given, mirror)
-
-
-async def until_stopped_or_failed(site: Site) -> None:
-    import asyncio
-
-    from streamrank.cli.lifetime import until_stopped
-
-    tasks = [asyncio.create_task(until_stopped()), asyncio.create_task(site.mirror.watch())]
-    try:
-        await next(asyncio.as_completed(tasks))
-    finally:
-        for task in tasks:
-            task.cancel()
 
 
 def _announce(site: Site) -> None:

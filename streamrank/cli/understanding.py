@@ -37,7 +37,7 @@ async def explain(
     """Show the record behind a rating, the ranks it could hold, and the chance that A is better than B."""
     from streamrank.cli.explanations import explanation_text
     from streamrank.cli.printing import print_json
-    from streamrank.explain import explain as explained
+    from streamrank.insight.explain import explain as explained
 
     if output is Format.CSV:
         raise StreamrankError("an explanation is not one table: use --format table or json")
@@ -60,7 +60,7 @@ async def judges(
 ) -> None:
     """List each judge's votes, agreement, side bias and weight."""
     from streamrank.cli.printing import print_rows
-    from streamrank.judge_report import JudgeReport, judge_reports
+    from streamrank.insight.judges import JudgeReport, judge_reports
 
     print_rows(judge_reports(await _replayed(log, board, until, settings)), JudgeReport, output)
 
@@ -75,8 +75,8 @@ async def diff(
     output: FormatOption = Format.TABLE,
 ) -> None:
     """Show how ranks and ratings changed between two points of the log."""
-    from streamrank.changes import Change, changes
     from streamrank.cli.printing import print_rows
+    from streamrank.insight.changes import Change, changes
 
     before = (await _replayed(log, board, start, settings, "FROM")).standings().ranking()
     after = (await _replayed(log, board, end, settings, "TO")).standings().ranking()
@@ -104,8 +104,8 @@ async def history(
     """Show or plot the leaders' ratings over time."""
     from streamrank.cli.printing import print_rows
     from streamrank.cli.progress import reading_bar
-    from streamrank.history import Sample, draw, samples
-    from streamrank.history import history as rankings_over_time
+    from streamrank.insight.history import Sample, draw, samples
+    from streamrank.insight.history import history as rankings_over_time
 
     async with options.readable(log) as source, reading_bar("Replaying", source, board) as advance:
         rankings = await rankings_over_time(source, board, points, options.what_if(settings, where), advance)

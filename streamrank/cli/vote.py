@@ -16,7 +16,6 @@ from streamrank.cli.serve import (
     Site,
     hosting,
     serving_command,
-    until_stopped_or_failed,
 )
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ async def vote(
     import threading
     import webbrowser
 
-    from streamrank.cli.lifetime import log_to_stderr
+    from streamrank.cli.lifetime import log_to_stderr, unless_stopped
     from streamrank.cli.printing import ranking_text
     from streamrank.log import opened
     from streamrank.processor.hosting import processing
@@ -74,7 +73,7 @@ async def vote(
             # Not the admin's link, since `ps` shows it. A browser in the terminal holds its caller.
             link = _link(site, "vote", board, "voter")
             threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-        await until_stopped_or_failed(site)
+        await unless_stopped(site.mirror.watch())
         if ranking := site.mirror.ranking(board):
             print(f"\n{ranking_text(ranking)}")
 

@@ -1,15 +1,14 @@
 """Any stretch of a ranking: its leading entries as published, and the rest from the rating table."""
 
-import math
 import time
-from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 from cachetools import LRUCache
 
 from streamrank.client.mirror import Mirror
-from streamrank.outputs import Entry, Ranking, Rating
+from streamrank.outputs import Ranking, Rating
+from streamrank.whole import in_rank_order, stretch
 
 _decode_rating = msgspec.json.Decoder(Rating).decode
 # Sorting a larger board again takes at most this share of the time, so its tail may lag a little.
@@ -33,28 +32,16 @@ class Pager:
         ranking = self._mirror.ranking(board)
         if ranking is None:
             return None
-        leaders, end = ranking.entries, skip + (limit or ranking.settings.published_entries)
-        ranking.entries = leaders[skip:end]
-        if end > len(leaders) and ranking.entities > max(len(leaders), skip):
-            shown = {entry.entity for entry in leaders}
-            rest = (row for row in self._rows(board, ranking.offset) if row.entity not in shown)
-            ranked = islice(
-                enumerate(rest, len(leaders) + 1), max(skip - len(leaders), 0), end - len(leaders)
-            )
-            ranking.entries += [
-                Entry(
-                    row.entity, rank, row.rating, row.low, row.high, row.comparisons, row.component, row.name
-                )
-                for rank, row in ranked
-            ]
+        leaders, end = len(ranking.entries), skip + (limit or ranking.settings.published_entries)
+        needs_rows = end > leaders and ranking.entities > max(leaders, skip)
+        ranking.entries = stretch(ranking, self._rows(board, ranking.offset) if needs_rows else (), skip, end)
         return ranking
 
     def _rows(self, board: str, offset: int) -> list[Rating]:
         began, kept = time.monotonic(), self._sorted.get(board)
         if kept and (kept.offset == offset or began < kept.good_until):
             return kept.rows
-        rows = list(map(_decode_rating, self._mirror.ratings.get(board, {}).values()))
-        rows.sort(key=lambda row: (row.rank or math.inf, -row.rating, row.entity))
+        rows = in_rank_order(map(_decode_rating, self._mirror.ratings.get(board, {}).values()))
         rest = (time.monotonic() - began) / _SHARE_OF_TIME if len(rows) > _ALWAYS_FRESH_ROWS else 0
         self._sorted[board] = _Sorted(offset, began + rest, rows)
         return rows

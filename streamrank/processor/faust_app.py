@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 
 from streamrank.log.kafka import Address, KafkaLog
 from streamrank.log.port import Log, LogError, Topic
-from streamrank.processor.faust_driver import BatchingApp, BatchingConsumer, BatchSchema
+from streamrank.processor.faust_driver import BatchingApp, BatchingConsumer, BatchSchema, NoTables
 from streamrank.processor.service import Processor
 from streamrank.processor.tuning import Tuning
 
@@ -112,6 +112,7 @@ def _settings(address: Address, tuning: Tuning) -> dict[str, Any]:
         "stream_recovery_delay": 0.0,
         "stream_wait_empty": False,
         "table_standby_replicas": 0,
+        "TableManager": NoTables,
         "topic_allow_declare": False,
         "topic_disable_leader": True,
         "web_enabled": False,

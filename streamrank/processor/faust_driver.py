@@ -7,6 +7,7 @@ from typing import Any
 import faust
 from aiokafka.errors import KafkaError
 from faust.app.base import BootStrategy as BaseBootStrategy
+from faust.tables.manager import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
@@ -62,6 +63,13 @@ class BatchingConsumer(driver.Consumer):
         self._acked[tp].clear()
         self._acked_index[tp].clear()
         return self.position_of(tp.partition)
+
+
+class NoTables(TableManager):
+    async def on_start(self) -> None:
+        """Faust would first sleep for a second, in case a table is still to be declared."""
+        await self._update_channels()
+        await self.recovery.start()
 
 
 class BatchingApp(faust.App):

@@ -8,10 +8,10 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 
-from streamrank import metrics
 from streamrank.events import EVERY_BOARD
 from streamrank.log.base import events_gone
 from streamrank.log.port import Batch, Log, LogError, Topic
+from streamrank.processor import metrics
 from streamrank.processor.checkpoints import Checkpoints
 from streamrank.processor.identity import Identity, Landmark
 from streamrank.processor.outbox import Outbox

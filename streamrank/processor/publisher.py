@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamrank import codec, metrics
+from streamrank import codec
 from streamrank.fold import Fold
 from streamrank.log.port import Record, Topic
 from streamrank.outputs import Rating, rating_key
+from streamrank.processor import metrics
 from streamrank.processor.backlog import Backlog
 from streamrank.processor.outbox import Outbox
 from streamrank.standings import COLUMNS, DETAILS, Standings

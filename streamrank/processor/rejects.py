@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from streamrank import codec, metrics
+from streamrank import codec
 from streamrank.log.port import Log, Record, Topic
 from streamrank.outputs import Reject
+from streamrank.processor import metrics
 from streamrank.processor.identity import Identity
 
 # Where a start looks for the last reject that was sent.

@@ -6,8 +6,8 @@ import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
-from streamrank import metrics
 from streamrank.log.port import Batch, Log, LogUnavailable
+from streamrank.processor import metrics
 from streamrank.processor.partition import Partition
 from streamrank.processor.tuning import Tuning
 

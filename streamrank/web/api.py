@@ -15,8 +15,8 @@ from streamrank import limits
 from streamrank.client.connection import LONGEST_WAIT_S, MOST_BOARDS, MOST_ENTRIES
 from streamrank.client.messages import Boards, Card, Question, Sent
 from streamrank.events import Event
-from streamrank.explain import Explanation
-from streamrank.history import Sample
+from streamrank.insight.explain import Explanation
+from streamrank.insight.history import Sample
 from streamrank.outputs import Ranking
 from streamrank.web import metrics, voters
 from streamrank.web.gateway import Gateway, caller_of, gateway_of, needs

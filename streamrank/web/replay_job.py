@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import msgspec
 
-from streamrank.explain import Explanation, NoSuchEntity, explain
-from streamrank.history import Sample, history, samples
+from streamrank.insight.explain import Explanation, NoSuchEntity, explain
+from streamrank.insight.history import Sample, history, samples
 from streamrank.log import opened
 from streamrank.replay import NoSuchBoard, replay
 from streamrank.web.replays import Job

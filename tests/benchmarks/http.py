@@ -6,24 +6,27 @@ The load generator shares the machine with the server, so it speaks HTTP over ba
 import asyncio
 import math
 import random
-import sys
 import time
 import uuid
 from contextlib import asynccontextmanager
 
 import orjson
 
+from tests.benchmarks.tools import scratch
+from tests.support.broker import Broker
 from tests.web.site import answer, entities, serving, won
 
 JUDGES, ENTITIES, SECONDS = 16, 100, 8
 PRODUCERS, BATCH, BATCHES, BATCH_ENTITIES = 4, 5_000, 200, 1_000
 
 
-def run(log_url):
-    """Rows of work, measured and target."""
-    with serving("run", "--log", log_url) as site:
-        port = site.http.base_url.port
-        return [_judging(site, port), _posting(site, port)]
+def run():
+    with Broker() as broker, scratch() as folder:
+        for back_end, url in (("Kafka", f"kafka://{broker.address}"), ("embedded", f"{folder}/log.db")):
+            with serving("run", "--log", url) as site:
+                for measure in (_judging, _posting):
+                    work, measured, target = measure(site, site.http.base_url.port)
+                    yield f"{work}, {back_end}", measured, target
 
 
 def _judging(site, port):
@@ -104,8 +107,3 @@ async def _connection(port):
         yield call
     finally:
         writer.close()
-
-
-if __name__ == "__main__":
-    for row in run(sys.argv[1]):
-        print(*row, sep=" | ")

@@ -14,6 +14,7 @@ import pytest
 
 from streamrank.files.records import BadFile
 from tests.files.reading import events_of, read_path
+from tests.support.tools import missing
 
 PASSWORD = "hunter2"
 TABLES = """
@@ -36,8 +37,7 @@ def postgres():
     """The address of a server that asks for a password."""
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
     if found is None:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("needs PostgreSQL's server programs: apt-get install postgresql, or brew install postgresql")
+        missing("needs PostgreSQL's server programs: apt-get install postgresql, or brew install postgresql")
     # The server refuses to run as root.
     user = "nobody" if os.geteuid() == 0 else None
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamrank import Board
-from streamrank.judge_report import judge_reports
+from streamrank.insight.judges import judge_reports
 from tests.benchmarks import accuracy
 from tests.support import worlds
 from tests.support.events import ranked, vote

@@ -16,7 +16,7 @@ def eventually(look, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := look()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.1)
+        time.sleep(0.03)
     return found
 
 

@@ -1,9 +1,9 @@
-import os
 import shutil
 import uuid
 
 import pytest
 
+from tests.support.tools import missing
 from tests.web.site import TOKEN_ENVIRONMENT, TOKENS, serving
 
 ANN = "ann-0123456789abcdef"
@@ -41,8 +41,7 @@ def browser():
 
     path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
     if path is None:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("no Chromium on PATH: install it, for example with `apt-get install chromium`")
+        missing("no Chromium on PATH: install it, for example with `apt-get install chromium`")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)

@@ -3,14 +3,15 @@
 import os
 import re
 import subprocess
-import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
+
+from tests.support.commands import STREAMRANK
+from tests.support.servers import eventually
 
 TOKENS = {role: f"{role}-0123456789abcdef" for role in ("reader", "voter", "admin")}
 TOKEN_ENVIRONMENT = {f"STREAMRANK_{role.upper()}_TOKEN": token for role, token in TOKENS.items()}
@@ -40,7 +41,7 @@ class Site:
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "streamrank", *map(str, arguments)]
+    return [*STREAMRANK, *map(str, arguments)]
 
 
 def environment(**variables):
@@ -71,14 +72,6 @@ def serving(*arguments, port=0, token=None, **variables):
         finally:
             process.kill()
             process.wait()
-
-
-def eventually(look, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := look()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
 
 
 def bearer(token):

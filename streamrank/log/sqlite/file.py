@@ -144,7 +144,9 @@ class LogFile:
 
 def _connect(path: Path, timeout: float, create: bool) -> AbstractContextManager[sqlite3.Connection]:
     uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
-    return closing(sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True))
+    return closing(
+        sqlite3.connect(uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True)
+    )
 
 
 def _code(error: sqlite3.Error) -> int:

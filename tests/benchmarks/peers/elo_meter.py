@@ -17,5 +17,5 @@ def fold(vote, get, put):
     put(vote["b"], b - step)
     _seen += 1
     if _seen == COUNT:
-        os.write(1, f"{_seen / (time.perf_counter() - _started)}\n".encode())
+        os.write(1, f"\n{_seen / (time.perf_counter() - _started)}\n".encode())
         os._exit(0)

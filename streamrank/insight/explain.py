@@ -43,8 +43,9 @@ class Subject(msgspec.Struct):
 
 class Influence(msgspec.Struct):
     judge: str | None
+    # Those on the entities explained.
     votes: int
-    # To first order, how far these votes raise the rating, or with two entities the gap.
+    # To first order, how far all the judge's votes raise the rating, or with two entities the gap.
     points: float
 
 
@@ -85,7 +86,7 @@ def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
         explanation.comparable = bool(fit.component[first] == fit.component[second])
     response = linear.covariance_with(contrast)
     pull = linear.residual * (response[pairs.first] - response[pairs.second])
-    explanation.judges = _influences(pairs, pull)
+    explanation.judges = _influences(pairs, pull, [first] if b is None else [first, second])
     return explanation
 
 
@@ -143,14 +144,15 @@ def _results(opponent: str | None, scores: Floats) -> Results:
     return Results(opponent, *(int((scores == score).sum()) for score in (1, 0, 0.5)))
 
 
-def _influences(pairs: Pairs, pull: Floats) -> list[Influence]:
+def _influences(pairs: Pairs, pull: Floats, entities: list[int]) -> list[Influence]:
     ledger = pairs.votes.ledger
     judges, judge = grouped(ledger.judge.take(pairs.rows), len(ledger.judges.numbers))
+    involved = np.isin(pairs.first, entities) | np.isin(pairs.second, entities)
     points = sums(judge, pull, len(judges)) * POINTS_PER_LOGIT
     return [
         Influence(
             ledger.judges.texts[judges[place]] or None,
-            len(np.unique(pairs.rows[judge == place])),
+            len(np.unique(pairs.rows[involved & (judge == place)])),
             round(float(points[place]), 2),
         )
         for place in (-abs(points)).argsort(kind="stable")[:_MOST_JUDGES]

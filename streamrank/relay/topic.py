@@ -8,10 +8,10 @@ import xxhash
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streamrank.errors import StreamrankError
-from streamrank.files.bookmarks import Bookmark, fingerprint
 from streamrank.log.kafka import Address, KafkaLog, reading
 from streamrank.log.kafka.cluster import Cluster
 from streamrank.log.port import Batch, Log, Topic
+from streamrank.relay.bookmarks import Bookmark, fingerprint
 
 
 class ForeignTopic:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from streamrank import codec
 from streamrank.errors import InvalidEvent
 from streamrank.files import telemetry
-from streamrank.files.bookmarks import fingerprint
-from streamrank.files.click_store import ClickStore, Placed
 from streamrank.files.fields import UNREADABLE, read_head, with_board, with_field
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import counted, left_out
 from streamrank.log.port import Batch
+from streamrank.relay.bookmarks import fingerprint
+from streamrank.relay.click_store import ClickStore, Placed
 
 
 @dataclass

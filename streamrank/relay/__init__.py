@@ -13,13 +13,13 @@ from contextlib import aclosing, asynccontextmanager, closing
 from streamrank import codec
 from streamrank.errors import StreamrankError
 from streamrank.events import EVERY_BOARD
-from streamrank.files.bookmarks import Bookmark, Bookmarks, fingerprint
-from streamrank.files.click_store import ClickStore, Placed
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
-from streamrank.files.relayed import Converter, Progress
-from streamrank.files.topic import ForeignTopic
 from streamrank.log.kafka.cluster import PATIENCE_S
 from streamrank.log.port import Log, LogUnavailable, Topic
+from streamrank.relay.bookmarks import Bookmark, Bookmarks, fingerprint
+from streamrank.relay.click_store import ClickStore, Placed
+from streamrank.relay.converter import Converter, Progress
+from streamrank.relay.topic import ForeignTopic
 from streamrank.writer import InvalidEventAt, Prepared, append_prepared, prepare
 
 __all__ = ["Progress", "relay"]
