@@ -27,7 +27,7 @@ class Certify(Strategy):
         self._concluded_from: object = None
         self._agenda: Agenda | None = None
         self._agenda_for: list[int] = []
-        # Pairs to ask, the most urgent last. Each is due while no more than its number are open.
+        # Pairs to ask, the next one last. Each is due while no more than its number are open.
         self._queue: list[tuple[int, Pair]] = []
 
     def verdict(self) -> Verdict:
@@ -52,7 +52,7 @@ class Certify(Strategy):
         if len(questions) < limit:
             needs = self._agenda.needs(conclusions, rng)
             planned = max(limit, int(min(len(needs), len(self._agenda_for)) * _PLANNED_SHARE))
-            self._queue = self._by_urgency(needs, is_open, limit)[:planned][::-1]
+            self._queue = self._in_turn(needs, is_open, limit, rng)[:planned][::-1]
             questions += self._dequeue(is_open, limit - len(questions))
         return questions
 
@@ -102,15 +102,17 @@ class Certify(Strategy):
             order.sort(key=self.evidence.fit().strength.__getitem__, reverse=True)
         return Agenda(self._record, Search(self._record, order, len(self.evidence.names)), self._top_k)
 
-    def _by_urgency(self, needs: list[Need], is_open: Counter[Pair], limit: int) -> list[tuple[int, Pair]]:
-        """Every pair comes once before any comes twice."""
+    def _in_turn(
+        self, needs: list[Need], is_open: Counter[Pair], limit: int, rng: Generator
+    ) -> list[tuple[int, Pair]]:
+        """Every pair comes once before any comes twice, in random order, so that a tie starves no other."""
         skipped = last_skipped(self.evidence.votes)
-        urgency = {
-            (copy, need.pair): need.urgency
-            for need in needs
-            for copy in range(is_open[need.pair], min(need.copies, is_open[need.pair] + limit))
-        }
-        return sorted(urgency, key=lambda due: (due[1] == skipped, due[0], -urgency[due]))
+        due = dict.fromkeys(
+            (copy, pair)
+            for pair, copies in map(needs.__getitem__, rng.permutation(len(needs)).tolist())
+            for copy in range(is_open[pair], min(copies, is_open[pair] + limit))
+        )
+        return sorted(due, key=lambda turn: (turn[1] == skipped, turn[0]))
 
     def _dequeue(self, is_open: Counter[Pair], limit: int) -> list[Question]:
         questions: list[Question] = []

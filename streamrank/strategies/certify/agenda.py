@@ -28,7 +28,6 @@ _AWAITED_SHARE = 0.5
 
 class Need(NamedTuple):
     pair: Pair
-    urgency: float
     # How many answers can be awaited at once with little waste.
     copies: int
 
@@ -63,13 +62,13 @@ class Agenda:
         for edge in islice(apart, _SPOT_CHECKS):
             wins, losses = self._record.of(*edge)
             if wins - losses < _SPOT_LEAD and wins + losses < _SPOT_ANSWERS:
-                yield Need(pair_of(*edge), 2 * _LOST, 1)
+                yield Need(pair_of(*edge), 1)
 
     def _suspects(self) -> Iterator[Need]:
         """Pairs that speak against the order are followed up: they show a misplaced entity, or a cycle."""
         for edge in self.search.contradicted():
             if self._record.suggests(*edge):
-                yield Need(pair_of(*edge), _LOST, 1)
+                yield Need(pair_of(*edge), 1)
 
     def _visit(self, rng: Generator) -> None:
         """Resettles each entity, or on a large board the next few hundred."""
@@ -88,7 +87,7 @@ class Agenda:
             doubt = min(above[split], 1 - above[split])
             rival = int(search.order[split + (split >= place)])
             if doubt > _LOST and not (search.is_firm(entity, rival) or search.is_firm(rival, entity)):
-                self._lost[entity] = Need(pair_of(entity, rival), doubt, _SEARCH_COPIES)
+                self._lost[entity] = Need(pair_of(entity, rival), _SEARCH_COPIES)
 
     def _is_pinned(self, entity: int) -> bool:
         search, place = self.search, int(self.search.place[entity])
@@ -121,7 +120,7 @@ class Agenda:
         for claims in dict.fromkeys(kind for kind, _ in links):
             edges = {edge for kind, edge in links if kind is claims}
             for edge in edges - claims.staked.keys():
-                yield Need(pair_of(*edge), _LOST, _SEARCH_COPIES)
+                yield Need(pair_of(*edge), _SEARCH_COPIES)
             ready = [c.bets for c in claims.unproven if c.edge in edges and c.peak >= claims.lowest_price]
             slow = _PATIENCE * median(ready) if ready else math.inf
             in_vain = 0
@@ -131,5 +130,5 @@ class Agenda:
                     step = math.log((wins + 1) / (wins + losses + 2) / claims.bar)
                     short = math.log(price / max(float(claim.purse.sum()), 1e-9))
                     copies = 1 + int(_AWAITED_SHARE * short / max(step, 0.05))
-                    yield Need(pair_of(*claim.edge), _LOST * short / (short + 5), copies)
+                    yield Need(pair_of(*claim.edge), copies)
                 in_vain += claim.edge not in edges or claim.bets > slow
