@@ -125,6 +125,17 @@ def test_ties_carry_no_evidence():
     assert panel.ask() == certify(reliable(2)).ask()
 
 
+@pytest.mark.parametrize("outcome", ["tie", "skip"])
+def test_a_pair_without_a_winner_holds_up_no_other(outcome):
+    panel = certify(reliable(6))
+    truth = panel.judges.truth
+    for _ in range(600):
+        (request,) = panel.board.propose(1)
+        undecided = set(request.shown) == set(truth[2:4])
+        panel.send([reply(request, outcome) if undecided else panel.judges.answer(request)])
+    assert {(truth[0], truth[1]), (truth[4], truth[5])} <= set(panel.ranking().proven)
+
+
 class Circular(Judges):
     """Rock, paper and scissors, all above a pebble."""
 
@@ -143,6 +154,7 @@ def test_a_cycle_is_reported_and_never_settled(seed, batch):
     assert not ranking.settled
     assert " ".join(ranking.cycle) in "paper rock scissors paper rock"
     assert len(ranking.cycle) == 3
+    assert panel.board.propose(5) == []
     panel.retire("rock")
     panel.ask()
     assert (panel.ranking().reason, panel.order()) == ("proven", ["scissors", "paper", "pebble"])

@@ -62,7 +62,7 @@ class Agenda:
         for edge in islice(apart, _SPOT_CHECKS):
             wins, losses = self._record.of(*edge)
             if wins - losses < _SPOT_LEAD and wins + losses < _SPOT_ANSWERS:
-                yield Need(pair_of(*edge), 1)
+                yield Need(pair_of(*edge), _SPOT_LEAD - wins + losses)
 
     def _suspects(self) -> Iterator[Need]:
         """Pairs that speak against the order are followed up: they show a misplaced entity, or a cycle."""
@@ -118,7 +118,8 @@ class Agenda:
     def _proofs(self, links: list[tuple[Claims, Edge]]) -> Iterator[Need]:
         """A claim rests once it has the price that it will be asked when the other links are proven."""
         for claims in dict.fromkeys(kind for kind, _ in links):
-            edges = {edge for kind, edge in links if kind is claims}
+            # Only in a cycle can a link be proven the other way round.
+            edges = {edge for kind, edge in links if kind is claims and not self._record.proves(*edge[::-1])}
             for edge in edges - claims.staked.keys():
                 yield Need(pair_of(*edge), _SEARCH_COPIES)
             ready = [c.bets for c in claims.unproven if c.edge in edges and c.peak >= claims.lowest_price]

@@ -26,6 +26,7 @@ class Record:
         self._reader = Reader(evidence.votes, lambda rows: ledger.solicited.take(rows) == 1)
         self.testimony = Testimony(settings.independent_repeats)
         self.wins: Counter[Edge] = Counter()
+        self._asked: Counter[Pair] = Counter()
         self._entities: set[int] = set()
         risk = 1 - settings.confidence
         self.strict = Claims(0.5, risk * _STRICT_SHARE if settings.tolerance else risk)
@@ -45,6 +46,8 @@ class Record:
 
     def catch_up(self) -> None:
         for vote in self._reader.news():
+            if vote.solicited and len(vote.entities) == 2:
+                self._asked[pair_of(*vote.entities)] += 1
             if (duel := self.testimony.admit(vote)) and duel[2] == 1:
                 self._count(duel[0], duel[1])
 
@@ -52,17 +55,21 @@ class Record:
         return self.wins.get((better, worse), 0), self.wins.get((worse, better), 0)
 
     def answers(self, one: int, other: int) -> int:
-        return sum(self.of(one, other))
+        """With those that carry no evidence, such as ties."""
+        return self._asked.get(pair_of(one, other), 0)
 
     def odds(self, claims: Claims, better: int, worse: int) -> float:
         if claims not in self._odds:
             self._odds[claims] = gaps.Odds(self._prior, claims.bar)
         return self._odds[claims][self.of(better, worse)]
 
+    def proves(self, better: int, worse: int) -> bool:
+        claim = self.strict.staked.get((better, worse))
+        return claim is not None and claim.proven
+
     def suggests(self, better: int, worse: int) -> bool:
         """Whether the pair's own answers make this likely, but have not proven it."""
-        claim = self.strict.staked.get((better, worse))
-        return self.odds(self.strict, better, worse) >= _SUGGESTIVE and not (claim and claim.proven)
+        return self.odds(self.strict, better, worse) >= _SUGGESTIVE and not self.proves(better, worse)
 
     def _count(self, winner: int, loser: int) -> None:
         edge = winner, loser
