@@ -13,6 +13,8 @@ from streamrank.votes.ledger import Ledger
 # Starts the reason for rejecting a valid event that came to the wrong partition.
 MISROUTED = "misrouted: "
 _KEPT_BYTES = 4096
+# The decoded events of this many records stay in the processor's cache through all the passes over them.
+_AT_ONCE = 4096
 _AS_LOGGED = Lens()
 
 
@@ -54,6 +56,15 @@ class Fold:
         """Without a log behind them, records are numbered in turn and appended at their own time."""
         if offsets is None:
             offsets = range(self.position, self.position + len(records))
+        folded = Folded(set(), 0, [], [])
+        for start in range(0, len(records), _AT_ONCE):
+            piece = slice(start, start + _AT_ONCE)
+            self._apply(records[piece], offsets[piece], None if times is None else times[piece], folded)
+        return folded
+
+    def _apply(
+        self, records: Sequence[bytes], offsets: Sequence[int], times: Sequence[int] | None, folded: Folded
+    ) -> None:
         events, causes = codec.decode_all(records)
         places: Sequence[int] = range(len(records))
         if causes:
@@ -69,14 +80,16 @@ class Fold:
         receipt = self.ledger.append(
             events, [offsets[place] for place in places] if causes else offsets, times
         )
-        closed = [
+        folded.boards |= receipt.boards
+        folded.repeats += receipt.repeats
+        folded.closed += [
             request
             for board, request in receipt.answered
             if (state := self._states.get(board)) and state.requests.open.pop(request, None)
         ]
         for index, cause in receipt.causes.items():
             causes[places[index]] = cause
-        rejects = [
+        folded.rejects += [
             Reject(
                 cause,
                 self.lens.partition,
@@ -85,9 +98,7 @@ class Fold:
             )
             for at, cause in sorted(causes.items())
         ]
-        if offsets:
-            self.position = offsets[-1] + 1
-        return Folded(receipt.boards, receipt.repeats, rejects, closed)
+        self.position = offsets[-1] + 1
 
     def names(self) -> list[str]:
         return [name for name, track in self.ledger.tracks.items() if track.rows and name != EVERY_BOARD]

@@ -3,8 +3,6 @@
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from streamrank.models.design import Design
 from streamrank.models.judges import Judges, assess
 from streamrank.models.pairs import Pairs
@@ -16,8 +14,7 @@ from streamrank.votes.tally import Tally
 from streamrank.votes.view import Votes
 
 # Fixed, so that the answer is unique.
-_ROUNDS_WITH_PICKS = 2
-_ROUNDS_WITH_JUDGES = 4
+_REFITS_WITH_JUDGES = 3
 
 
 @dataclass(slots=True)
@@ -75,20 +72,15 @@ def from_counts(tally: Tally) -> Fitting:
 
 def from_pairs(pairs: Pairs, settings: Settings, *, keep_weights: bool = False) -> Fitting:
     design, entities = Design(pairs, settings), pairs.entities
-    rounds = _ROUNDS_WITH_JUDGES if settings.weigh_judges else _ROUNDS_WITH_PICKS if pairs.picks else 1
-    strengths: Floats = np.zeros(entities)
-    trust: Floats = np.ones(len(design.judges))
-    effects, judges = design.expected, None
-    for round_number in range(1, rounds + 1):
-        weight = pairs.weights(strengths, effects[: max(design.positions, 1)])
-        solution = yield design.problem(weight * trust[design.judge] if judges else weight)
-        strengths, effects = solution.x[:entities], design.effects(solution.x)
-        if settings.weigh_judges and round_number < rounds:
-            judges = assess(design, solution, weight, trust)
-            trust = judges.weight
-    _, variance, width2, component, size = solution
+    weight, judges = pairs.weight, None
+    solution = yield design.problem(weight)
+    for _ in range(_REFITS_WITH_JUDGES if settings.weigh_judges else 0):
+        judges = assess(design, solution, weight)
+        weight = pairs.weight * judges.weight[design.judge]
+        solution = yield design.problem(weight)
+    x, variance, width2, component, size = solution
     fit = Fit(
-        strengths,
+        x[:entities],
         variance[:entities],
         width2[:entities],
         component[:entities],
@@ -97,12 +89,13 @@ def from_pairs(pairs: Pairs, settings: Settings, *, keep_weights: bool = False) 
     )
     fit.judges, fit.unjoined_clicks = judges, pairs.unjoined_clicks
     if keep_weights:
-        fit.weighed = weight * trust[design.judge] if judges else weight, design.leans(solution.x)
+        fit.weighed = weight, design.leans(x)
     if design.positions:
+        effects = design.effects(x)
         fit.position_effects = effects[: design.positions] - effects[0]
     if design.sided is not None:
-        fit.judge_side_biases = design.side_biases(solution.x)
+        fit.judge_side_biases = design.side_biases(x)
         judge = design.judge[design.sided]
-        counted = weight[design.sided] * trust[judge]
+        counted = weight[design.sided]
         fit.side_bias = float(counted @ fit.judge_side_biases[judge] / (counted.sum() or 1))
     return fit

@@ -28,11 +28,11 @@ class Design:
         self.plus, self.minus = np.zeros((2, len(pairs.rows)), np.int64)
         self.positions = 0
         if pairs.picks is not None:
-            where, picked, passed, lists, biased = pairs.picks
-            position = lists.position * biased
+            where, picked, passed, _, position, *_ = pairs.picks
             self.plus[where], self.minus[where] = position[picked], position[passed]
             if longest := int(max(self.plus.max(), self.minus.max())):
                 self.positions = longest + 1
+            pairs.weigh_picks(np.exp(position_curve(settings, int(position.max()) + 1)))
         spreads = [_POSITION_SPREAD] * self.positions
         self.sided = pairs.has_sides() if settings.side_bias else None
         if self.sided is not None:

@@ -4,6 +4,7 @@ from math import tanh
 
 import numpy as np
 
+from streamrank import limits
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import POINTS_PER_LOGIT
 from streamrank.settings import Settings
@@ -24,10 +25,15 @@ class Elo:
             # A late click changes an earlier impression, so there is nothing to build on.
             pairs = Pairs(self._votes, has_lists)
             order = pairs.rows.argsort(kind="stable")
-            weight = pairs.weights(np.zeros(pairs.entities), np.zeros(1))
+            # Later votes must not change an earlier step, so every entity listed is taken to be as likely.
+            pairs.weigh_picks(np.ones(limits.LIST_LENGTH), rounds=0)
             self._ratings = []
             self._fold(
-                pairs.rows[order], pairs.first[order], pairs.second[order], pairs.score[order], weight[order]
+                pairs.rows[order],
+                pairs.first[order],
+                pairs.second[order],
+                pairs.score[order],
+                pairs.weight[order],
             )
         else:
             self._fold(*self._votes.comparisons(self._done))

@@ -31,16 +31,16 @@ class Judges(NamedTuple):
     agreement: Floats
 
 
-def assess(design: Design, solution: Solution, weight: Floats, trust: Floats) -> Judges:
-    """`solution` was fitted to the pairs at `weight`, times the `trust` in each judge."""
+def assess(design: Design, solution: Solution, fitted_weight: Floats) -> Judges:
+    """`solution` was fitted to the pairs at `fitted_weight`, which includes any earlier judgement."""
     pairs, judge, count = design.pairs, design.judge, len(design.judges)
     lean = design.leans(solution.x)
-    gap, variance = _without_own_votes(design, solution, weight * trust[judge], lean)
+    gap, variance = _without_own_votes(design, solution, fitted_weight, lean)
     if design.sided is not None:
         # A judge's own lean is no excuse; only the board's is.
         lean[design.sided] = -design.effects(solution.x)[design.positions]
     edge = logistic(attenuation(variance) * (gap + lean)) - 0.5
-    evidence = weight.clip(max=1)
+    evidence = pairs.weight.clip(max=1)
     belief = np.empty((len(_KINDS), count))
     for kind, (share, _, base, slope) in enumerate(_KINDS):
         # Only a comparison has sides: in a pair out of a list, the first is the winner.
@@ -52,7 +52,7 @@ def assess(design: Design, solution: Solution, weight: Floats, trust: Floats) ->
     # Scaled so that a judge of whom nothing is known keeps the full weight.
     deserved = (_KINDS[:, 1] @ belief / belief.sum(0) / (_KINDS[:, 1] @ _KINDS[:, 0])).clip(0, 1)
     deserved[design.judges == 0] = 1
-    decided = weight * (pairs.score != 0.5)
+    decided = pairs.weight * (pairs.score != 0.5)
     agreed = sums(judge, decided * (0.5 + np.sign(gap.round(6)) * (pairs.score - 0.5)), count)
     total = sums(judge, decided, count)
     return Judges(design.judges, deserved, np.divide(agreed, total, out=np.full(count, 0.5), where=total > 0))

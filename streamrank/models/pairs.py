@@ -1,17 +1,18 @@
 """Every vote of a board broken into weighted pairs, in which lists and comparisons look alike."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from streamrank.settings import Settings
 from streamrank.votes import kinds
-from streamrank.votes.arrays import Floats, Ints, Mask, spans
+from streamrank.votes.arrays import Floats, Ints, Mask, spans, sums
 from streamrank.votes.lists import Lists, lists_of
 from streamrank.votes.view import Votes
 
 _DAY = 86_400_000
+_APPEAL_ROUNDS, _PRIOR_PICKS = 3, 2.0
 # A long list has quadratically many pairs. Once a board's lists have this many more than _PARTNERS for each
 # entity listed, each entity meets only that many evenly spaced others, and the cost stays linear.
 _ALL_PAIRS_UP_TO, _PARTNERS = 4_000_000, 12
@@ -25,8 +26,11 @@ class Picks(NamedTuple):
     picked: Ints
     passed: Ints
     lists: Lists
-    # For each place: whether its position biased it. A request's display order is random and does not.
-    biased: Mask
+    # For each place, its position; or 0 throughout a request's list, whose random order biases nothing.
+    position: Ints
+    is_picked: Mask
+    # For each list, how many it picked, or 0 if it says nothing.
+    counts: Ints
 
 
 class Pairs:
@@ -44,22 +48,15 @@ class Pairs:
             self.unjoined_clicks = lists.unjoined_clicks
             self._add_lists(lists)
 
-    def weights(self, strengths: Floats, positions: Floats) -> Floats:
+    def weigh_picks(self, attention: Floats, rounds: int = _APPEAL_ROUNDS) -> None:
         """A pick beats each entity passed over, weighted by the chance that one of the two is picked.
 
         With that weight the pairs have the gradient and the information of the Luce model, so a list
-        counts as one observation, however long it is.
+        counts as one observation, however long it is. `attention` is what each position is expected to draw.
         """
-        if self.picks is None:
-            return self.weight
-        pairs, picked, passed, lists, biased = self.picks
-        appeal = np.exp(
-            (strengths[lists.entity] + biased * positions.take(lists.position, mode="clip")).clip(-50, 50)
-        )
-        share = appeal / np.add.reduceat(appeal, lists.sizes.cumsum() - lists.sizes).repeat(lists.sizes)
-        weight = self.weight.copy()
-        weight[pairs] *= share[picked] + share[passed]
-        return weight
+        if self.picks is not None:
+            share = _shares(self.picks, self.entities, attention, rounds)
+            self.weight[self.picks.pairs] *= share[self.picks.picked] + share[self.picks.passed]
 
     def decay(self, settings: Settings, now: int) -> None:
         if settings.half_life_days:
@@ -79,22 +76,27 @@ class Pairs:
         count = len(lists.rows)
         owner = np.arange(count).repeat(lists.sizes)
         is_ordering = lists.kinds == kinds.ORDERING
-        picked = np.flatnonzero((lists.tier == 0) & ~is_ordering[owner])
+        in_ordering = is_ordering.repeat(lists.sizes)
+        picked = np.flatnonzero((lists.tier == 0) & ~in_ordering)
+        passed = np.flatnonzero((lists.tier == 1) & ~in_ordering)
         picks = np.bincount(owner[picked], minlength=count)
-        passed = np.flatnonzero((lists.tier == 1) & ~is_ordering[owner])
-        passes = np.bincount(owner[passed], minlength=count)
+        passes = (lists.sizes - picks) * ~is_ordering
         informative = (picks * passes > 0) | (is_ordering & (lists.sizes > 1))
-        self.appearances += np.bincount(lists.entity[informative[owner]], minlength=self.entities)
-        of_pick, ranked = owner[picked], np.flatnonzero(is_ordering[owner])
+        self.appearances += np.bincount(
+            lists.entity[informative.repeat(lists.sizes)], minlength=self.entities
+        )
+        of_pick, ranked = owner[picked], np.flatnonzero(in_ordering)
         later = lists.sizes[owner[ranked]] - 1 - lists.position[ranked]
         thin = passes[of_pick].sum() + later.sum() > _ALL_PAIRS_UP_TO + _PARTNERS * len(owner)
         pick, partner, weight = _partners((passes.cumsum() - passes)[of_pick], passes[of_pick], thin)
         if len(pick):
             picked, passed = picked[pick], passed[partner]
-            biased = (self.votes.ledger.solicited.take(lists.rows) == 0)[owner]
-            self.picks = Picks(
-                slice(len(self.rows), len(self.rows) + len(pick)), picked, passed, lists, biased
+            position = lists.position * (self.votes.ledger.solicited.take(lists.rows) == 0).repeat(
+                lists.sizes
             )
+            where, counts = slice(len(self.rows), len(self.rows) + len(pick)), picks * (passes > 0)
+            is_picked = (lists.tier == 0) & (counts > 0).repeat(lists.sizes)
+            self.picks = Picks(where, picked, passed, lists, position, is_picked, counts)
             self._extend(
                 lists.rows[of_pick][pick],
                 lists.entity[picked],
@@ -111,9 +113,30 @@ class Pairs:
             self._extend(lists.rows[owner[better]], lists.entity[better], lists.entity[worse], score, weight)
 
     def _extend(self, rows: Ints, first: Ints, second: Ints, score: Floats, weight: Floats) -> None:
-        self.rows, self.first = np.append(self.rows, rows), np.append(self.first, first)
-        self.second, self.score = np.append(self.second, second), np.append(self.score, score)
-        self.weight = np.append(self.weight, weight)
+        columns: list[Any] = [rows, first, second, score, weight]
+        if len(self.rows):
+            earlier = (self.rows, self.first, self.second, self.score, self.weight)
+            columns = list(map(np.append, earlier, columns))
+        self.rows, self.first, self.second, self.score, self.weight = columns
+
+
+def _shares(picks: Picks, entities: int, attention: Floats, rounds: int) -> Floats:
+    """Roughly, each listed entity's chance of being its list's pick, by a few steps of Hunter's MM algorithm.
+
+    An error here makes the fit a little less sharp, and does not bias it.
+    """
+    lists, positions = picks.lists, int(picks.position.max()) + 1
+    starts, attention = lists.sizes.cumsum() - lists.sizes, attention[:positions]
+    factors = [(lists.entity, np.ones(entities)), (picks.position, np.ones(positions))]
+    for step in range(rounds + 1):
+        appeal = factors[0][1].take(lists.entity) * (attention * factors[1][1]).take(picks.position)
+        share: Floats = appeal / np.add.reduceat(appeal, starts).repeat(lists.sizes)
+        if step < rounds:
+            group, factor = factors[step % 2]
+            expected = sums(group, share * picks.counts.repeat(lists.sizes), len(factor))
+            found = np.bincount(group[picks.is_picked], minlength=len(factor))
+            factor[:] = (found + _PRIOR_PICKS) / (expected / factor + _PRIOR_PICKS)
+    return share
 
 
 def _partners(starts: Ints, counts: Ints, thin: bool) -> tuple[Ints, Ints, Floats]:

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from streamrank.votes.arrays import Floats, Ints
 
@@ -43,7 +44,7 @@ class Solution(NamedTuple):
 
 
 def logistic(logits: Floats) -> Floats:
-    chances: Floats = 0.5 + 0.5 * np.tanh(0.5 * logits)
+    chances: Floats = expit(logits)
     return chances
 
 

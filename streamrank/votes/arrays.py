@@ -21,7 +21,7 @@ def grouped(keys: Ints, key_count: int) -> tuple[Ints, Ints]:
     if key_count <= 4 * len(keys):
         present = np.zeros(key_count, bool)
         present[keys] = True
-        return np.flatnonzero(present), (present.cumsum() - 1)[keys]
+        return np.flatnonzero(present), (present.cumsum(dtype=np.int32) - 1).take(keys).astype(np.int64)
     bits = len(keys).bit_length()
     if key_count.bit_length() + bits > 63:
         return np.unique(keys, return_inverse=True)

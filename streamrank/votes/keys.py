@@ -12,6 +12,8 @@ KEY_BYTES = 12
 NO_KEY = bytes(KEY_BYTES)
 _KEY = np.dtype([("head", "<u8"), ("tail", "<u4")])
 _VECTORISE_FROM = 100
+# The last few keys of a batch are quicker one by one.
+_STRAGGLERS = 12
 _MAX_LOAD = 0.65
 # Differs by process, as Python's own hashes do, so that ids cannot be picked to crowd the table.
 # It decides where a key lies, never whether it is found.
@@ -90,7 +92,7 @@ class KeyIndex:
         stored = np.frombuffer(self._keys or NO_KEY, _KEY)
         found = self._homes(keys["head"])
         waiting, slots, heads = np.arange(len(keys)), found.copy(), keys["head"].copy()
-        while len(waiting):
+        while len(waiting) > _STRAGGLERS:
             occupants = self._slots[slots]
             if claims is not None:
                 # The last assignment to a slot stands, so going backwards lets the earliest key win.
@@ -102,6 +104,10 @@ class KeyIndex:
             moving = np.flatnonzero(differs & (occupants != 0))
             waiting, heads = waiting[moving], heads[moving]
             found[waiting] = slots = (slots[moving] + 1) & (len(self._slots) - 1)
+        for index in waiting.tolist():
+            found[index] = slot = self._slot_of(keys[index].tobytes())
+            if claims is not None and not self._view[slot]:
+                self._view[slot] = int(claims[index])
         return found
 
     def _add_many(self, identities: Sequence[str | None], first_row: int) -> dict[int, int]:

@@ -10,6 +10,7 @@ from contextlib import nullcontext
 import numpy as np
 from numpy.random import Generator
 
+from streamrank import limits
 from streamrank.evidence import Evidence
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import START_WIDTH2
@@ -64,7 +65,8 @@ class SmallBelief:
         fit = evidence.recent_fit(stale_events)
         pairs = Pairs(evidence.votes, evidence.has_lists)
         pairs.decay(evidence.settings, evidence.votes.track.now)
-        past = Meetings(pairs.first, pairs.second, pairs.score, pairs.weights(fit.strength, np.zeros(1)))
+        pairs.weigh_picks(np.ones(limits.LIST_LENGTH))
+        past = Meetings(pairs.first, pairs.second, pairs.score, pairs.weight)
         self._seen, self._mean, self._variance = len(evidence.votes), fit.strength, fit.variance
         self._met = self._table(past, past.weight)
         learnt = self._table(past, past.weight * self._outlook(past, self._mean)[1])
