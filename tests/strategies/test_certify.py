@@ -81,7 +81,7 @@ def test_the_error_rate_stays_below_the_risk(trouble):
         for name in late:
             panel.ask(most=100)
             panel.send([event("entity", entity=name)])
-        panel.ask(most=500)
+        panel.ask(most=800)
         wrong += proves_a_falsehood(panel)
         proofs += len(panel.ranking().proven)
     assert wrong <= 0.2 * 30
