@@ -5,11 +5,11 @@ from datetime import datetime
 from typing import Any
 
 from streamrank import codec, settings
+from streamrank.boards.state import Lens
 from streamrank.errors import InvalidEvent
 from streamrank.events import milliseconds
 from streamrank.fold import Fold
 from streamrank.outputs import Ranking, Request
-from streamrank.state import Lens
 
 
 class Board:

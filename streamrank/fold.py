@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from streamrank import codec
+from streamrank.boards.state import BoardState, Lens
 from streamrank.events import EVERY_BOARD, Broadcastable, Event, milliseconds
 from streamrank.outputs import Reject
-from streamrank.state import BoardState, Lens
 from streamrank.votes.ledger import Ledger
 
 # Starts the reason for rejecting a valid event that came to the wrong partition.

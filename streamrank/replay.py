@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from streamrank import codec
+from streamrank.boards.state import Lens
 from streamrank.errors import StreamrankError
 from streamrank.events import EVERY_BOARD
 from streamrank.fold import MISROUTED, Fold
 from streamrank.log.port import Batch, Readable, Topic
-from streamrank.state import Lens
 
 # Told how many more records have been read.
 Progress = Callable[[int], None]

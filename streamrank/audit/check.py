@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from streamrank import codec
 from streamrank.audit.compare import ranking_differences, row_differences
+from streamrank.boards.standings import Standings
+from streamrank.boards.state import standings_of
 from streamrank.events import EVERY_BOARD
 from streamrank.fold import Fold
 from streamrank.log.port import Log, Readable, Topic
 from streamrank.outputs import Ranking, Rating, rating_key
 from streamrank.replay import Progress, batches, home, new_fold, partitions_for, pausing, replay_partition
-from streamrank.standings import Standings
-from streamrank.state import standings_of
 from streamrank.views import read_table
 from streamrank.votes import kinds
 from streamrank.votes.columns import newest

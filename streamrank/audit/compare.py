@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from streamrank.boards.standings import Standings
 from streamrank.outputs import Entry, Ranking, Rating
-from streamrank.standings import Standings
 
 TOLERANCE = 0.1
 # Other processors may round the last digit of a rating the other way.

@@ -2,7 +2,7 @@
 
 import typer
 
-from streamrank.cli import auditing, demo, ranking, serve, transfer, understanding, vote
+from streamrank.cli import auditing, demo, ranking, serve, simulate, transfer, understanding, vote
 
 app = typer.Typer(
     help="Rankings from noisy comparisons, rebuilt and audited from an append-only log.",
@@ -27,3 +27,4 @@ app.command()(understanding.explain)
 app.command()(understanding.judges)
 app.command()(understanding.diff)
 app.command()(understanding.history)
+app.command()(simulate.simulate)

@@ -23,7 +23,7 @@ from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from streamrank.state import BoardState
+    from streamrank.boards.state import BoardState
 
 
 @with_read_options
@@ -91,8 +91,8 @@ async def replay(
 
 
 def _print(boards: list["BoardState"], output: Format, top: int | None, where: list[str] | None) -> None:
+    from streamrank.boards.state import standings_of
     from streamrank.cli.printing import entry_limit, print_rankings
-    from streamrank.state import standings_of
 
     if where and not any(board.has_votes for board in boards):
         raise StreamrankError(f"no vote has the tags {', '.join(where)}")

@@ -21,7 +21,7 @@ from streamrank.cli.options import (
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
-    from streamrank.state import BoardState
+    from streamrank.boards.state import BoardState
 
 
 @command

@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
+from streamrank.boards.state import BoardState
 from streamrank.models.bradley_terry import weighed_fit
 from streamrank.models.problem import POINTS_PER_LOGIT
-from streamrank.state import BoardState
 from streamrank.votes.arrays import sums
 
 # A judge is flagged below this weight, or past this share for one side given enough votes.

@@ -4,7 +4,6 @@ from math import tanh
 
 import numpy as np
 
-from streamrank import limits
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import POINTS_PER_LOGIT
 from streamrank.settings import Settings
@@ -26,7 +25,7 @@ class Elo:
             pairs = Pairs(self._votes, has_lists)
             order = pairs.rows.argsort(kind="stable")
             # Later votes must not change an earlier step, so every entity listed is taken to be as likely.
-            pairs.weigh_picks(np.ones(limits.LIST_LENGTH), rounds=0)
+            pairs.weigh_picks(rounds=0)
             self._ratings = []
             self._fold(
                 pairs.rows[order],

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from streamrank import limits
 from streamrank.settings import Settings
 from streamrank.votes import kinds
 from streamrank.votes.arrays import Floats, Ints, Mask, spans, sums
@@ -12,6 +13,7 @@ from streamrank.votes.lists import Lists, lists_of
 from streamrank.votes.view import Votes
 
 _DAY = 86_400_000
+_EVEN = np.ones(limits.LIST_LENGTH)
 _APPEAL_ROUNDS, _PRIOR_PICKS = 3, 2.0
 # A long list has quadratically many pairs. Once a board's lists have this many more than _PARTNERS for each
 # entity listed, each entity meets only that many evenly spaced others, and the cost stays linear.
@@ -48,7 +50,7 @@ class Pairs:
             self.unjoined_clicks = lists.unjoined_clicks
             self._add_lists(lists)
 
-    def weigh_picks(self, attention: Floats, rounds: int = _APPEAL_ROUNDS) -> None:
+    def weigh_picks(self, attention: Floats = _EVEN, rounds: int = _APPEAL_ROUNDS) -> None:
         """A pick beats each entity passed over, weighted by the chance that one of the two is picked.
 
         With that weight the pairs have the gradient and the information of the Luce model, so a list

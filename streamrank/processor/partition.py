@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 
+from streamrank.boards.state import BoardState
 from streamrank.events import EVERY_BOARD
 from streamrank.log.base import events_gone
 from streamrank.log.port import Batch, Log, LogError, Topic
@@ -20,7 +21,6 @@ from streamrank.processor.publisher import Publisher
 from streamrank.processor.rejects import Rejects
 from streamrank.processor.tuning import Tuning
 from streamrank.replay import new_fold
-from streamrank.state import BoardState
 
 _PROPOSED_AT_ONCE = 100
 # Past these, work on a board could hold up the event loop, and goes to a thread.

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from streamrank import codec
+from streamrank.boards.requests import question_of
+from streamrank.boards.state import BoardState
 from streamrank.fold import Fold
 from streamrank.log.port import Record, Topic
 from streamrank.outputs import Request
 from streamrank.processor.backlog import Backlog
 from streamrank.processor.outbox import Outbox
-from streamrank.requests import question_of
-from streamrank.state import BoardState
 
 # Without `open_requests`, a board has one open for each entity, within these bounds.
 _FEWEST_OPEN, _MOST_OPEN = 3, 100

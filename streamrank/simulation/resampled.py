@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from streamrank.boards.evidence import Evidence
 from streamrank.errors import StreamrankError
-from streamrank.evidence import Evidence
 from streamrank.models.problem import logistic
 from streamrank.simulation.judges import Logistic
 from streamrank.votes.arrays import grouped, sums

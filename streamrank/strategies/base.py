@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from streamrank.evidence import Evidence
+from streamrank.boards.evidence import Evidence
 from streamrank.outputs import Reason
 
 # The entities to show together. The board shuffles them.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from numpy.random import Generator
 from xxhash import xxh3_64_intdigest
 
-from streamrank.evidence import Evidence
+from streamrank.boards.evidence import Evidence
 from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of
 from streamrank.strategies.base import UNSETTLED, Question, Strategy, Verdict
 from streamrank.strategies.script import Run, Script

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.evidence import Evidence
+from streamrank.boards.evidence import Evidence
 from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of, pairs_in
 from streamrank.strategies.base import Question, Strategy
 from streamrank.votes import kinds

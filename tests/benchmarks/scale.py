@@ -9,11 +9,11 @@ import orjson
 import psutil
 
 from streamrank import Board
+from streamrank.boards.state import standings_of
 from streamrank.files.records import batched
 from streamrank.fold import Fold
 from streamrank.log import opened
 from streamrank.log.port import Topic
-from streamrank.state import standings_of
 from tests.benchmarks import live
 from tests.benchmarks.throughput import held_back
 from tests.benchmarks.tools import Stopwatch, scratch, vote_records

@@ -6,7 +6,7 @@ from math import comb
 
 from numpy.random import Generator
 
-from streamrank.evidence import Evidence
+from streamrank.boards.evidence import Evidence
 from streamrank.strategies.adaptive.large import LargeBelief
 from streamrank.strategies.adaptive.small import SmallBelief
 from streamrank.strategies.answers import Pair, Reader, pair_of, pairs_in

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.evidence import Evidence
+from streamrank.boards.evidence import Evidence
 from streamrank.strategies.adaptive import worth
 from streamrank.strategies.adaptive.worth import Meetings, outlook, suspense
 from streamrank.strategies.answers import pair_of, pairs_in

@@ -10,8 +10,7 @@ from contextlib import nullcontext
 import numpy as np
 from numpy.random import Generator
 
-from streamrank import limits
-from streamrank.evidence import Evidence
+from streamrank.boards.evidence import Evidence
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import START_WIDTH2
 from streamrank.models.threads import one_thread
@@ -65,7 +64,7 @@ class SmallBelief:
         fit = evidence.recent_fit(stale_events)
         pairs = Pairs(evidence.votes, evidence.has_lists)
         pairs.decay(evidence.settings, evidence.votes.track.now)
-        pairs.weigh_picks(np.ones(limits.LIST_LENGTH))
+        pairs.weigh_picks()
         past = Meetings(pairs.first, pairs.second, pairs.score, pairs.weight)
         self._seen, self._mean, self._variance = len(evidence.votes), fit.strength, fit.variance
         self._met = self._table(past, past.weight)

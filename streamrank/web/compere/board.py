@@ -18,8 +18,8 @@ import numpy as np
 from starlette.exceptions import HTTPException
 
 from streamrank import codec, writer
+from streamrank.boards.evidence import Evidence
 from streamrank.events import id_identity
-from streamrank.evidence import Evidence
 from streamrank.fold import Fold
 from streamrank.log.port import Log, Topic
 from streamrank.votes import kinds

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from streamrank import codec, limits
-from streamrank.evidence import Evidence
+from streamrank.boards.evidence import Evidence
 from streamrank.models.doubt import doubt
 from streamrank.models.problem import POINTS_PER_LOGIT
 from streamrank.outputs import Entry, Ranking, Rating

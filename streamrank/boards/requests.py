@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_64_intdigest, xxh3_128_hexdigest
 
-from streamrank.evidence import Evidence
+from streamrank.boards.evidence import Evidence
 from streamrank.outputs import Request
 from streamrank.strategies.base import Question
 

@@ -9,11 +9,11 @@ import numpy as np
 import orjson
 
 from streamrank import settings
+from streamrank.boards.evidence import Evidence, fit_together
+from streamrank.boards.requests import OpenRequests
+from streamrank.boards.standings import Standings
 from streamrank.events import EVERY_BOARD
-from streamrank.evidence import Evidence, fit_together
 from streamrank.outputs import ALGORITHM, Ranking, Request
-from streamrank.requests import OpenRequests
-from streamrank.standings import Standings
 from streamrank.strategies import STRATEGIES
 from streamrank.strategies.base import Strategy
 from streamrank.votes import kinds

@@ -1,0 +1,1 @@
+"""One board: what its events imply, and what it has asked."""
