@@ -22,7 +22,8 @@ from streamrank.processor.rejects import Rejects
 from streamrank.processor.tuning import Tuning
 from streamrank.replay import new_fold
 
-_PROPOSED_AT_ONCE = 100
+# Far fewer than a round of publishing takes, so that rankings come first when many boards wait.
+_PROPOSED_AT_ONCE = 25
 # Past these, work on a board could hold up the event loop, and goes to a thread.
 _HEAVY_EVENTS, _HEAVY_ENTITIES = 200_000, 350
 

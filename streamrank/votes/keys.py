@@ -13,8 +13,8 @@ NO_KEY = bytes(KEY_BYTES)
 _KEY = np.dtype([("head", "<u8"), ("tail", "<u4")])
 _VECTORISE_FROM = 100
 # The last few keys of a batch are quicker one by one.
-_STRAGGLERS = 12
-_MAX_LOAD = 0.65
+_STRAGGLERS = 24
+_MAX_LOAD = 0.6
 # Differs by process, as Python's own hashes do, so that ids cannot be picked to crowd the table.
 # It decides where a key lies, never whether it is found.
 _SCATTER = hash(__name__) % 2**64 | 1
@@ -89,22 +89,25 @@ class KeyIndex:
 
     def _probe(self, keys: NDArray[np.void], claims: Ints | None = None) -> Ints:
         """Where each key lies or would lie. With `claims`, a key that is missing takes its slot."""
-        stored = np.frombuffer(self._keys or NO_KEY, _KEY)
-        found = self._homes(keys["head"])
-        waiting, slots, heads = np.arange(len(keys)), found.copy(), keys["head"].copy()
+        # Keys are told apart by their first word, and the few that agree there are compared whole below.
+        words, table = np.frombuffer(self._keys or NO_KEY, np.uint32), self._slots
+        found, firsts = self._homes(keys["head"]), np.ascontiguousarray(keys).view(np.uint32)[::3].copy()
+        waiting, slots = np.arange(len(keys)), found.copy()
         while len(waiting) > _STRAGGLERS:
-            occupants = self._slots[slots]
+            occupants = table.take(slots)
             if claims is not None:
                 # The last assignment to a slot stands, so going backwards lets the earliest key win.
-                free = np.flatnonzero(occupants == 0)[::-1]
-                self._slots[slots[free]] = claims[waiting[free]]
-                occupants[free] = self._slots[slots[free]]
-            held = stored.take(occupants.astype(np.int64) - 1)
-            differs = (held["head"] != heads) | (held["tail"] != keys["tail"][waiting])
-            moving = np.flatnonzero(differs & (occupants != 0))
-            waiting, heads = waiting[moving], heads[moving]
-            found[waiting] = slots = (slots[moving] + 1) & (len(self._slots) - 1)
-        for index in waiting.tolist():
+                free = (occupants == 0).nonzero()[0][::-1]
+                table[slots.take(free)] = claims.take(waiting.take(free))
+                occupants = table.take(slots)
+            differs = words.take(occupants.astype(np.int64) * 3 - 3) != firsts.take(waiting)
+            moving = (differs if claims is not None else differs & (occupants != 0)).nonzero()[0]
+            waiting = waiting.take(moving)
+            found[waiting] = slots = (slots.take(moving) + 1) & (len(table) - 1)
+        occupants = table.take(found).astype(np.int64)
+        unsure = np.flatnonzero(occupants != (0 if claims is None else claims))
+        unsure = unsure[words.view(_KEY).take(occupants[unsure] - 1) != keys[unsure]]
+        for index in np.union1d(waiting, unsure).tolist():
             found[index] = slot = self._slot_of(keys[index].tobytes())
             if claims is not None and not self._view[slot]:
                 self._view[slot] = int(claims[index])

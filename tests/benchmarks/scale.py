@@ -67,8 +67,20 @@ def growth():
     yield "`Board.apply` of 1M dicts, then `ranking`", f"{MILLION / watch.seconds:,.0f}/s", ""
 
 
+def recovery_seconds(worker):
+    return float(worker.output.partition(" after ")[2].split()[0])
+
+
+async def fold_rate(url, entities, boards, count=3 * MILLION):
+    """Of a worker that catches up with a log, before it publishes."""
+    async with opened(url, create=True) as log:
+        await live.append(log, vote_records(count, entities, boards, skewed=boards > 1))
+    with Worker(url) as worker:
+        await live.caught_up(worker)
+        return count / recovery_seconds(worker)
+
+
 async def many_boards(broker, rows, count=3 * MILLION):
-    """The marker board is behind every other in the log, so the group's offset tells when all is folded."""
     async with live.running(f"kafka://{broker}/boards") as (log, worker):
         process = psutil.Process(worker.process.pid)
         before = process.memory_info().rss
@@ -121,7 +133,7 @@ async def restart(url, count=10 * MILLION):
                 with Stopwatch() as watch:
                     await live.published(log, count + extra, start=start)
                 worker.terminate()
-                recovery.append(float(worker.output.partition(" after ")[2].split()[0]))
+                recovery.append(recovery_seconds(worker))
             seconds.append(watch.seconds)
     both = (("process start to a new ranking", seconds), ("recovery alone", recovery))
     return "; ".join(
@@ -166,6 +178,10 @@ def run():
                 asyncio.run(shared_work(broker.address, workers)),
                 "",
             )
+        one = asyncio.run(fold_rate(f"kafka://{broker.address}/one", 1000, 1))
+        many = asyncio.run(fold_rate(f"kafka://{broker.address}/many", 10, BOARDS))
+        measured = f"{many:,.0f}/s, {many / one:.2f}x one board ({one:,.0f}/s)"
+        yield "Folding 3M votes on 100,000 skewed boards", measured, "a third of the one-board rate"
         rows = []
         asyncio.run(many_boards(broker.address, rows))
         yield from rows

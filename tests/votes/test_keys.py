@@ -1,12 +1,17 @@
 from random import Random
 
 import pytest
+from xxhash import xxh3_128_digest
 
+from streamrank.votes import keys
 from streamrank.votes.keys import KeyIndex, key_of
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_index_agrees_with_a_dict_through_growth_and_reloads(seed):
+def test_the_index_agrees_with_a_dict_through_growth_and_reloads(seed, monkeypatch):
+    if seed % 2:
+        # Keys that share their first word, which the index looks at first.
+        monkeypatch.setattr(keys, "xxh3_128_digest", lambda text: b"same" + xxh3_128_digest(text)[4:])
     random, index, rows, size = Random(seed), KeyIndex(), {}, 0
     for _ in range(12):
         count = random.choice([1, 7, 99, 100, 1500])
