@@ -1,5 +1,6 @@
 """Records to boards. The processor, `replay`, `audit`, `rank` and `Board` are all this one fold."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -8,6 +9,7 @@ from streamrank import codec
 from streamrank.boards.state import BoardState, Lens
 from streamrank.events import EVERY_BOARD, Broadcastable, Event, milliseconds
 from streamrank.outputs import Reject
+from streamrank.votes import intake
 from streamrank.votes.ledger import Ledger
 
 # Starts the reason for rejecting a valid event that came to the wrong partition.
@@ -77,9 +79,8 @@ class Fold:
             times = self._own_times(events)
         elif causes:
             times = [times[place] for place in places]
-        receipt = self.ledger.append(
-            events, [offsets[place] for place in places] if causes else offsets, times
-        )
+        kept = [offsets[place] for place in places] if causes else offsets
+        receipt = intake.append(self.ledger, events, kept, times)
         folded.boards |= receipt.boards
         folded.repeats += receipt.repeats
         folded.closed += [
@@ -87,8 +88,8 @@ class Fold:
             for board, request in receipt.answered
             if (state := self._states.get(board)) and state.requests.open.pop(request, None)
         ]
-        for index, cause in receipt.causes.items():
-            causes[places[index]] = cause
+        for offset, cause in receipt.causes.items():
+            causes[bisect_left(offsets, offset)] = cause
         folded.rejects += [
             Reject(
                 cause,

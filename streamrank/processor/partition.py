@@ -80,6 +80,8 @@ class Partition:
             ) as reading:
                 async for batch in reading:
                     self._fold(batch)
+                    self._outbox.add(Topic.REJECTS, self._rejects.take())
+                    await self._outbox.flush()
                     # A long replay saves as it goes, so that a crash does not waste it.
                     await self._save(10 * self._tuning.checkpoint_records)
             self.fold.position = self.end

@@ -58,11 +58,17 @@ class Publisher:
         self._outbox.add(Topic.RATINGS, strangers)
 
         keys = {board.encode(): board for board in self._fold.names()}
-        self._outbox.add(Topic.RANKINGS, [(key, None) for key in rankings if key not in keys])
-        self._ranking_hashes = {keys[key]: hash(value) for key, value in rankings.items() if key in keys}
+        stale, self._ranking_hashes = [key for key in rankings if key not in keys], {}
         for key, board in keys.items():
-            looks_current = self._looks_current(board, rankings.get(key, b""))
+            state, heading = self._fold.board(board), codec.decode_output(rankings.get(key, b""), _Heading)
+            looks_current = heading == _Heading(state.offset, state.events)
             (self.backlog.recheck if looks_current else self.backlog.add)([board])
+            if heading and heading.offset > state.offset:
+                # From another log. Readers keep the highest offset, until a tombstone.
+                stale.append(key)
+            elif heading:
+                self._ranking_hashes[board] = hash(rankings[key])
+        self._outbox.add(Topic.RANKINGS, [(key, None) for key in stale])
 
     def publish(self, boards: Sequence[BoardState]) -> None:
         """Rows go before rankings, so that a reader who sees a ranking can trust the table up to it."""
@@ -102,10 +108,6 @@ class Publisher:
         if row is None or not self._fold.has(row.board) or key != rating_key(row.board, row.entity):
             return None
         return row if row.offset <= self._fold.board(row.board).offset else None
-
-    def _looks_current(self, board: str, record: bytes) -> bool:
-        state = self._fold.board(board)
-        return codec.decode_output(record, _Heading) == _Heading(state.offset, state.events)
 
 
 def _laid_out(rows: list[Rating]) -> _Rows:

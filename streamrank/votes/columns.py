@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamrank.votes.arrays import Ints
+from streamrank.votes.keys import KeyIndex, keys_of
 
 T = TypeVar("T")
 HASH = np.dtype("V16")
-_FEW = 50
+_FEW, _MANY = 50, 1_000
+_OUTGROWS_CACHE = 30_000
 
 
 class Column:
@@ -59,19 +61,33 @@ class Column:
 class Symbols:
     """Numbers strings in order of first use: looking one up in `numbers` adds it."""
 
-    __slots__ = ("_hashes", "_texts", "numbers")
+    __slots__ = ("_hashes", "_index", "_texts", "numbers")
 
     def __init__(self, *first: str) -> None:
         self.numbers: defaultdict[str, int] = defaultdict(None, {text: n for n, text in enumerate(first)})
         self.numbers.default_factory = self.numbers.__len__
         self._texts: list[str] = []
         self._hashes = bytearray()
+        self._index: KeyIndex | None = None
 
     @property
     def texts(self) -> list[str]:
         if missing := len(self.numbers) - len(self._texts):
             self._texts += newest(self.numbers, missing) if self._texts else self.numbers
         return self._texts
+
+    def packed_numbers(self, texts: list[str]) -> bytes:
+        """The number of each, new ones added, as an array of type "I"."""
+        numbers = self.numbers
+        if len(numbers) < _OUTGROWS_CACHE or len(texts) < _MANY:
+            return packed("I", list(map(numbers.__getitem__, texts)))
+        # A large dict waits for memory at every lookup. Arrays wait for many at once, and are twice as fast.
+        index = self._index = self._index or KeyIndex()
+        index.add(self.texts[index.count :], index.count)
+        found = index.find_all(keys_of(texts))
+        missing = np.flatnonzero(found < 0)
+        found[missing] = [numbers[texts[place]] for place in missing.tolist()]
+        return found.astype(np.uint32).tobytes()
 
     def hashes(self) -> bytearray:
         """The `text_hash` of each, one after another."""

@@ -1,6 +1,6 @@
 """The id index: finds an event's row from a 96-bit hash of its identity, in about 20 bytes an event."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +24,17 @@ def key_of(identity: str) -> bytes:
     return xxh3_128_digest(identity.encode())[:KEY_BYTES]
 
 
+def keys_of(identities: Iterable[str]) -> NDArray[np.void]:
+    digests = b"".join(map(xxh3_128_digest, map(str.encode, identities)))
+    return np.frombuffer(digests, np.uint32).reshape(-1, 4)[:, :3].copy().view(_KEY).ravel()
+
+
 class KeyIndex:
     """Each row's key, and an open-addressed table that holds row + 1, or 0 in a free slot."""
 
     def __init__(self) -> None:
         self._keys = bytearray()
-        self._count = 0
+        self.count = 0
         self._slots = np.zeros(0, np.uint32)
         self._reserve(0)
 
@@ -50,7 +55,7 @@ class KeyIndex:
                     row = first_row + index - len(known)
                     self._store(row, key)
                     self._view[slot] = row + 1
-                    self._count += 1
+                    self.count += 1
         return known
 
     def find(self, key: bytes) -> int | None:
@@ -70,7 +75,7 @@ class KeyIndex:
         """Takes dumped keys. The table is rebuilt once, at its next use."""
         if data:
             self._store(start, data)
-            self._count += len(data) // KEY_BYTES
+            self.count += len(data) // KEY_BYTES
             self._slots = self._slots[:0]
 
     def _store(self, row: int, keys: bytes | memoryview) -> None:
@@ -114,8 +119,7 @@ class KeyIndex:
         return found
 
     def _add_many(self, identities: Sequence[str | None], first_row: int) -> dict[int, int]:
-        digests = b"".join([xxh3_128_digest(identity.encode()) for identity in identities if identity])
-        keyed = np.frombuffer(digests, np.uint32).reshape(-1, 4)[:, :3].copy().view(_KEY).ravel()
+        keyed = keys_of(filter(None, identities))
         has_key = np.arange(len(keyed))
         if len(keyed) < len(identities):
             has_key = np.flatnonzero(list(map(bool, identities)))
@@ -125,7 +129,7 @@ class KeyIndex:
         self._store(first_row, keys.tobytes())
         slots = self._probe(keyed, claims=has_key + first_row + 1)
         is_new = self._slots[slots] == has_key + first_row + 1
-        self._count += int(is_new.sum())
+        self.count += int(is_new.sum())
         if is_new.all():
             return {}
         repeats = has_key[~is_new]
@@ -134,9 +138,9 @@ class KeyIndex:
         return dict(zip(repeats.tolist(), (self._slots[slots[~is_new]] - 1).tolist(), strict=True))
 
     def _reserve(self, more: int) -> None:
-        if self._count + more < _MAX_LOAD * len(self._slots):
+        if self.count + more < _MAX_LOAD * len(self._slots):
             return
-        bits = max(4, int((self._count + more) / _MAX_LOAD + 1).bit_length())
+        bits = max(4, int((self.count + more) / _MAX_LOAD + 1).bit_length())
         self._shift = 64 - bits
         self._slots = np.zeros(1 << bits, np.uint32)
         self._view = self._slots.data
@@ -151,4 +155,4 @@ class KeyIndex:
         occupants = packed.astype(np.uint32)
         self._slots[slots[:fitting]] = occupants[:fitting]
         self._probe(stored[occupants[fitting:] - 1], claims=occupants[fitting:])
-        self._count = len(rows)
+        self.count = len(rows)

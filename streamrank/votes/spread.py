@@ -30,7 +30,25 @@ class Mentions(NamedTuple):
     marks: Sequence[int] = ()
 
 
-def mentions_of(events: Sequence[Event]) -> Mentions:
+class Arrivals:
+    """Valid events, with where and when each was appended."""
+
+    __slots__ = ("boards", "distinct_boards", "events", "mentions", "offsets", "times")
+
+    def __init__(self, events: Sequence[Event], offsets: Sequence[int], times: Sequence[int]) -> None:
+        self.events, self.offsets, self.times = events, offsets, times
+        self.mentions = _mentions_of(events)
+        self.boards = boards = [event.board for event in events]
+        self.distinct_boards = set(boards)
+
+    def only(self, indexes: list[int]) -> "Arrivals":
+        events, offsets, times = self.events, self.offsets, self.times
+        return Arrivals(
+            [events[i] for i in indexes], [offsets[i] for i in indexes], [times[i] for i in indexes]
+        )
+
+
+def _mentions_of(events: Sequence[Event]) -> Mentions:
     of_outcome = kinds.OF_OUTCOME
     comparisons: Sequence[Any] = events
     try:

@@ -79,7 +79,7 @@ async def test_a_bug_in_the_fold_ends_the_worker_without_a_checkpoint(log_url, m
             async with processing(log):
                 receipt = await append_events(log, [orjson.dumps(vote("A", "B"))])
                 await published(log, "b", receipt["b"])
-                monkeypatch.setattr("streamrank.votes.ledger.Ledger.append", lambda *_: 1 / 0)
+                monkeypatch.setattr("streamrank.votes.intake.append", lambda *_: 1 / 0)
                 await append_events(log, [orjson.dumps(vote("A", "B"))])
                 await asyncio.sleep(60)
         assert await views.read_table(log, Topic.CHECKPOINTS, 0) == {}

@@ -145,6 +145,15 @@ async def test_a_log_replaced_under_its_owner_is_refused_and_the_next_owner_clea
     }
 
 
+async def test_a_ranking_from_a_longer_log_is_deleted_before_it_is_replaced(log):
+    await settle(log, *[vote("A", "B")] * 3)
+    del log.records[Topic.EVENTS, 0][1:]
+    log.ends[Topic.EVENTS, 0] = 1
+    await settle(log)
+    written = [value and orjson.loads(value)["offset"] for *_, value in log.records[Topic.RANKINGS, 0]]
+    assert written == [2, b"", 0]
+
+
 def test_a_busy_board_starves_no_other():
     names = [f"b{n}" for n in range(30)]
     backlog = Backlog(folded([orjson.dumps(vote("A", "B", board=name)) for name in names]))
