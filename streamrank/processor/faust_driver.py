@@ -56,6 +56,9 @@ class BatchingConsumer(driver.Consumer):
         with suppress(KafkaError):
             await self._thread.call_thread(self._thread._ensure_consumer().seek, where, offset)
 
+    def on_buffer_full(self, tp: TP) -> None:
+        """Faust would pause the partition and sleep for a second. The queue holds the fetcher up anyway."""
+
     async def _add_gap(self, tp: TP, offset_from: int, offset_to: int) -> None:
         """Faust would remember every offset inside a batch as a gap."""
 

@@ -57,6 +57,10 @@ class Partition:
     def has_news(self) -> bool:
         return bool(self.publisher.backlog or self._rejects.waiting or self._outbox)
 
+    @property
+    def _unsaved(self) -> int:
+        return self.fold.position - self._checkpoints.position
+
     async def synchronise(self) -> None:
         """Restores, catches up with the log, and queues whatever the tables lack."""
         async with self._writing, self._folding:
@@ -83,7 +87,8 @@ class Partition:
                     self._outbox.add(Topic.REJECTS, self._rejects.take())
                     await self._outbox.flush()
                     # A long replay saves as it goes, so that a crash does not waste it.
-                    await self._save(10 * self._tuning.checkpoint_records)
+                    if self._unsaved >= 10 * self._tuning.checkpoint_records:
+                        await self._save()
             self.fold.position = self.end
             if self._has_tables:
                 self.publisher.adopt(ratings, rankings)
@@ -121,8 +126,9 @@ class Partition:
             await self._outbox.flush()
 
     async def checkpoint(self, *, final: bool = False) -> None:
-        async with self._writing, self._folding:
-            await self._save(1 if final else self._tuning.checkpoint_records)
+        if self._unsaved >= (1 if final else self._tuning.checkpoint_records):
+            async with self._writing, self._folding:
+                await self._save()
 
     async def inspect(self, *, thoroughly: bool) -> None:
         """Checks that the log is whole and is the one folded, and that nobody else wrote to the tables."""
@@ -177,10 +183,9 @@ class Partition:
         metrics.RECORDS.inc(len(batch.offsets))
         metrics.REPEATS.inc(folded.repeats)
 
-    async def _save(self, least_records: int) -> None:
+    async def _save(self) -> None:
         """Rejects and closed requests go first: unlike rankings, a restart cannot find that they are due."""
-        is_due = self.fold.position - self._checkpoints.position >= least_records
-        if is_due and self._identity and self._has_tables:
+        if self._identity and self._has_tables:
             await self._check_identity()
             self._outbox.add(Topic.REJECTS, self._rejects.take())
             self._outbox.add(Topic.OPEN, self.proposer.tombstones())

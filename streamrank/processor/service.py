@@ -13,11 +13,14 @@ from streamrank.processor.tuning import Tuning
 
 _INSPECT_EVERY_S = 1.0
 _THOROUGH_EVERY = 5
+_STALE_INSPECTION_S = 3.0
 _RETRY_AFTER_S = 0.5
-# With more lag than this, folding comes first.
-_BEHIND = 30_000
-# After a round, rest for this many times its length: while events come in, and while behind.
-_REST, _REST_BEHIND = 0.5, 12.0
+# With more lag than the first, folding comes first. With more than the second, the worker is not ready.
+_CATCHING_UP, _BEHIND = 100, 30_000
+# After a round, rest for this many times its length: while events come in, and while catching up.
+_REST, _REST_CATCHING_UP = 0.5, 12.0
+# A burst that is folded within this time is published once, at its end.
+_LEAST_REST_CATCHING_UP_S = 3.0
 _logger = logging.getLogger(__name__)
 
 
@@ -39,11 +42,12 @@ class Processor:
         """Whether it owns its partitions, can reach the log, and has caught up with it."""
         is_in_touch = time.monotonic() - self._inspected_at < 30 * _INSPECT_EVERY_S
         synchronised = all(partition.synchronised for partition in self._partitions.values())
-        return self._assigned.is_set() and synchronised and is_in_touch and not self.is_behind
+        return self._assigned.is_set() and synchronised and is_in_touch and self.lag <= _BEHIND
 
     @property
-    def is_behind(self) -> bool:
-        return any(partition.lag > _BEHIND for partition in self._partitions.values())
+    def lag(self) -> int:
+        """Of the partitions that are being published."""
+        return max((partition.lag for partition in self._working()), default=0)
 
     def position(self, number: int) -> int | None:
         """None until the partition is ours and recovered."""
@@ -83,7 +87,7 @@ class Processor:
     async def propose(self) -> None:
         async with self._proposing.round(), _patiently():
             # After a pause the partitions may be someone else's, and `publish_forever` finds out first.
-            if time.monotonic() - self._inspected_at < 3 * _INSPECT_EVERY_S:
+            if time.monotonic() - self._inspected_at < _STALE_INSPECTION_S:
                 for partition in self._working():
                     if partition.proposer.has_work(time.time()):
                         await partition.propose(time.time())
@@ -100,6 +104,7 @@ class Processor:
                 async with _patiently():
                     await self._inspect_if_due()
                     await self._publish()
+                    await self._checkpoint()
                 # Each in its own task, so that a long replay holds up no other partition.
                 for partition in self._owned():
                     if not partition.synchronised and partition not in self._recovering:
@@ -148,6 +153,10 @@ class Processor:
                     if partition.has_news:
                         await partition.publish()
 
+    async def _checkpoint(self) -> None:
+        for partition in self._working():
+            await partition.checkpoint()
+
     async def _inspect_if_due(self) -> None:
         if time.monotonic() - self._inspected_at >= _INSPECT_EVERY_S:
             for partition in self._working():
@@ -161,8 +170,6 @@ class Processor:
             await partition.catch_up()
         await partition.inspect(thoroughly=self._inspections % _THOROUGH_EVERY == 0)
         partition.position_at_inspection = partition.fold.position
-        if partition.synchronised and not self.is_behind:
-            await partition.checkpoint()
         metrics.LAG.labels(partition.number).set(partition.lag)
         metrics.WAITING_BOARDS.labels(partition.number).set(len(partition.publisher.backlog))
         metrics.OPEN_REQUESTS.labels(partition.number).set(partition.proposer.open_count)
@@ -181,17 +188,18 @@ class _Pace:
 
     @asynccontextmanager
     async def round(self) -> AsyncIterator[None]:
+        asked = time.monotonic()
         await asyncio.sleep(0)
-        while (left := self._ended + self._rest() * self._took - time.monotonic()) > 0.001:  # noqa: ASYNC110
-            await asyncio.sleep(min(left, 0.02))
+        while (left := self._rested_at(asked) - time.monotonic()) > 0.001:  # noqa: ASYNC110
+            await asyncio.sleep(min(left, 0.01))
         self._batches, started = self._processor.batches, time.process_time()
         yield
         self._ended, self._took = time.monotonic(), time.process_time() - started
 
-    def _rest(self) -> float:
-        if self._processor.is_behind:
-            return _REST_BEHIND
-        return _REST if self._processor.batches > self._batches + 1 else 0.0
+    def _rested_at(self, asked: float) -> float:
+        if self._processor.lag > _CATCHING_UP:
+            return max(self._ended + _REST_CATCHING_UP * self._took, asked + _LEAST_REST_CATCHING_UP_S)
+        return self._ended + (_REST * self._took if self._processor.batches > self._batches + 1 else 0)
 
 
 @asynccontextmanager

@@ -80,6 +80,13 @@ async def test_a_fetch_is_one_event_and_leaves_no_gaps_or_acks_behind(hosted, ka
     assert not any(app.consumer._gap.values()) and not any(app.consumer._acked.values())
 
 
+async def test_a_full_queue_pauses_nothing(hosted):
+    *_, app = hosted
+    [where] = app.consumer.assignment()
+    app.consumer.on_buffer_full(where)
+    assert where in app.consumer._get_active_partitions()
+
+
 async def test_aborted_records_are_not_delivered(hosted, kafka):
     log, listener, _ = hosted
     topic = log.address.topic("events")

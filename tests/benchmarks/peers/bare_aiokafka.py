@@ -1,6 +1,7 @@
 """Reads and does nothing else. Prints records a second. Arguments: broker, count."""
 
 import asyncio
+import gc
 import sys
 import time
 
@@ -17,4 +18,6 @@ async def main(broker, count):
         print(seen / (time.perf_counter() - started))
 
 
+# As streamrank's own processes do.
+gc.set_threshold(200_000)
 asyncio.run(main(sys.argv[1], int(sys.argv[2])))
