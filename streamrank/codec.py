@@ -6,11 +6,11 @@ from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
-import orjson
 
 from streamrank import limits
 from streamrank.errors import InvalidEvent
 from streamrank.events import EVERY_BOARD, NAME_FIELDS, Broadcastable, Event
+from streamrank.jsonbytes import dumps
 
 T = TypeVar("T")
 EventLike = Event | Mapping[str, Any]
@@ -24,7 +24,7 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
 
 def encode(message: Any) -> bytes:
     """Any event or output as JSON."""
-    return orjson.dumps(msgspec.to_builtins(message))
+    return dumps(msgspec.to_builtins(message))
 
 
 def parse(event: EventLike) -> Event:
@@ -35,7 +35,7 @@ def parse(event: EventLike) -> Event:
 def serialise(event: EventLike) -> bytes:
     """The unchecked record of an event, unknown fields included."""
     try:
-        return orjson.dumps(event, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+        return dumps(event, _plain)
     except TypeError as error:
         raise InvalidEvent(f"the event cannot be written as JSON: {error}") from None
 

@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import Literal
 
 import msgspec
-import orjson
 
+from streamrank.jsonbytes import dumps
 from streamrank.settings import Settings
 
 # Raise it whenever the same log would give other numbers.
@@ -103,4 +103,4 @@ class Reject(msgspec.Struct):
 
 
 def rating_key(board: str, entity: str) -> bytes:
-    return orjson.dumps([board, entity])
+    return dumps([board, entity])

@@ -1,3 +1,4 @@
+import tracemalloc
 from random import Random
 from typing import get_args
 
@@ -74,6 +75,15 @@ def test_nesting_has_a_limit_that_brackets_in_text_do_not_count_toward(depth, ac
     assert [reject.reason[:19] for reject in Fold().apply([record]).rejects] == (
         [] if accepted else ["the event is nested"]
     )
+
+
+def test_an_encoded_event_takes_no_more_memory_than_its_bytes():
+    tracemalloc.start()
+    try:
+        records = [codec.serialise(vote("A", "B")) for _ in range(1000)]
+        assert tracemalloc.get_traced_memory()[0] < 3 * sum(map(len, records))
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_ranking_of_long_names_fits_one_record():

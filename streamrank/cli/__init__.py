@@ -12,7 +12,11 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The fold makes millions of objects and no cycles.
     gc.set_threshold(200_000, 20, 100)
-    run_app()
+    try:
+        run_app()
+    finally:
+        # Spares the exit a walk over everything that is still alive.
+        gc.freeze()
 
 
 def run_app() -> None:

@@ -22,6 +22,7 @@ from streamrank.client.over_http import HttpConnection
 from streamrank.client.over_log import LogConnection
 from streamrank.errors import StreamrankError
 from streamrank.events import identities
+from streamrank.jsonbytes import dumps
 from streamrank.log import opened
 from streamrank.log.port import LogUnavailable
 from streamrank.outputs import Ranking
@@ -174,7 +175,7 @@ def _counting_once(records: list[bytes]) -> list[bytes]:
         raise InvalidEventAt(min(causes), causes[min(causes)])
     call = uuid.uuid4().hex
     return [
-        record if identity else orjson.dumps(orjson.loads(record) | {"id": f"{call}-{index}"})
+        record if identity else dumps(orjson.loads(record) | {"id": f"{call}-{index}"})
         for index, (record, identity) in enumerate(zip(records, identities(events), strict=True))
     ]
 

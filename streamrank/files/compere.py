@@ -23,6 +23,7 @@ from streamrank.files.records import (
     quoted,
     utc_milliseconds,
 )
+from streamrank.jsonbytes import dumps
 
 BOARD = "compere"
 _ENTITIES = "SELECT id, name, description, image_urls FROM entities ORDER BY id"
@@ -81,11 +82,9 @@ def _read(query: _Query, options: ReadOptions) -> Source:
 
     def record(kind: str, row_id: int, **fields: Any) -> bytes:
         # SQLite gives a deleted row's id to the next row, so the id alone would not do.
-        content = xxhash.xxh3_64_hexdigest(orjson.dumps(fields))
+        content = xxhash.xxh3_64_hexdigest(dumps(fields))
         row_ids.append(row_id)
-        return orjson.dumps(
-            {"type": kind, "board": board, "id": f"compere-{kind}-{row_id}-{content}"} | fields
-        )
+        return dumps({"type": kind, "board": board, "id": f"compere-{kind}-{row_id}-{content}"} | fields)
 
     def records() -> Iterator[bytes]:
         yield record("settings", 0, settings={"model": "elo", "strategy": "ucb1"})

@@ -80,10 +80,10 @@ class _Reader:
         self._broadcasts_taken = Counter[bytes]()
 
     def add(self, lines: Sequence[int], records: list[bytes]) -> None:
+        if self._add_ready(lines, records):
+            return
         # Looking once for the whole batch spares other files a look at each line.
         has_envelopes = b'"append_time"' in b"".join(records)
-        if not has_envelopes and self._add_ready(lines, records):
-            return
         for line, record in zip(lines, records, strict=True):
             try:
                 if has_envelopes and (exported := envelope.unwrap(record)):
@@ -118,7 +118,9 @@ class _Reader:
             heads = list(map(read_head, records))
         except UNREADABLE:
             return False
-        boards = [head.board for head in heads if head.type is not None and head.event is None]
+        boards = [
+            head.board for head in heads if head.type is not None and head.event is None is head.append_time
+        ]
         if len(boards) < len(heads) or None in boards or UNSET in boards or self._options.rejected:
             return False
         if self._options.board is not None and boards.count(self._options.board) < len(boards):

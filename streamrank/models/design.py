@@ -5,13 +5,14 @@ import numpy as np
 from streamrank.models.pairs import Pairs, position_curve
 from streamrank.models.problem import Problem
 from streamrank.settings import Settings
-from streamrank.votes.arrays import Floats, Ints, by_first_appearance, grouped, sums
+from streamrank.votes.arrays import Floats, Ints, by_first_appearance, grouped
 from streamrank.votes.tally import count_pairs
 
 # Prior standard deviations, in logits.
 _POSITION_SPREAD = 0.5
 _BOARD_SIDE_SPREAD = 1.0
 _JUDGE_SIDE_SPREAD = 0.5
+_DIRECTLY_NUMBERED = 1 << 20
 
 
 class Design:
@@ -45,20 +46,26 @@ class Design:
         # What each effect is before any vote. One spare item serves a design without effects.
         self.expected: Floats = np.zeros(len(spreads) + 1)
         self.expected[: self.positions] = position_curve(settings, self.positions)
-        if spreads:
-            self._merge_alike()
 
     def problem(self, weight: Floats) -> Problem:
-        pairs = self.pairs
-        if not len(self._precisions):
+        pairs, effects = self.pairs, len(self._precisions)
+        if not effects:
             counts = count_pairs(pairs.first, pairs.second, pairs.score * weight, weight, pairs.entities)
             return Problem(pairs.entities, counts[:2], counts.low_wins, counts.total)
-        first, second, plus, minus = self._slots
-        wins, total = (sums(self._place, values, len(first)) for values in (self._score * weight, weight))
-        slots = (first, second, plus + pairs.entities, minus + pairs.entities)
-        return Problem(
-            pairs.entities, slots, wins, total, self.expected[plus] - self.expected[minus], self._precisions
-        )
+        # An entity under an effect is counted as if it were an entity of its own.
+        ones: Ints = pairs.first * effects + self.plus
+        others: Ints = pairs.second * effects + self.minus
+        if pairs.entities * effects <= _DIRECTLY_NUMBERED:
+            sides: Ints = np.arange(pairs.entities * effects)
+        else:
+            sides, places = grouped(np.append(ones, others), pairs.entities * effects)
+            ones, others = np.split(places, 2)
+        low, high, wins, total = count_pairs(ones, others, pairs.score * weight, weight, len(sides))
+        entity, effect = np.divmod(sides, effects)
+        parameter, expected = effect + pairs.entities, self.expected[effect]
+        slots = (entity.take(low), entity.take(high), parameter.take(low), parameter.take(high))
+        offset = expected.take(low) - expected.take(high)
+        return Problem(pairs.entities, slots, wins, total, offset, self._precisions)
 
     def effects(self, x: Floats) -> Floats:
         return self.expected + np.pad(x[self.pairs.entities :], (0, 1))
@@ -72,20 +79,3 @@ class Design:
         """Of each judge, the board's share included."""
         effects = self.effects(x)
         return effects[self.positions + 1 : -1] - float(effects[self.positions])
-
-    def _merge_alike(self) -> None:
-        """Pairs with the same entities and effects become one, the lower-numbered entity first."""
-        pairs, entities, effects = self.pairs, self.pairs.entities, len(self._precisions)
-        swap = pairs.first > pairs.second
-        self._score = np.where(swap, 1 - pairs.score, pairs.score)
-        met, met_place = grouped(_ordered(swap, pairs.first, pairs.second, entities), entities**2)
-        acting, acting_place = grouped(_ordered(swap, self.plus, self.minus, effects), effects**2)
-        alike, self._place = grouped(met_place * len(acting) + acting_place, len(met) * len(acting))
-        self._slots = (
-            *np.divmod(met[alike // max(len(acting), 1)], entities),
-            *np.divmod(acting[alike % max(len(acting), 1)], effects),
-        )
-
-
-def _ordered(swap: np.ndarray, first: Ints, second: Ints, count: int) -> Ints:
-    return np.where(swap, second * count + first, first * count + second)

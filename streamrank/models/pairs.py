@@ -131,14 +131,16 @@ def _shares(picks: Picks, entities: int, attention: Floats, rounds: int) -> Floa
     starts, attention = lists.sizes.cumsum() - lists.sizes, attention[:positions]
     factors = [(lists.entity, np.ones(entities)), (picks.position, np.ones(positions))]
     for step in range(rounds + 1):
-        appeal = factors[0][1].take(lists.entity) * (attention * factors[1][1]).take(picks.position)
-        share: Floats = appeal / np.add.reduceat(appeal, starts).repeat(lists.sizes)
+        appeal: Floats = factors[0][1].take(lists.entity)
+        appeal *= (attention * factors[1][1]).take(picks.position)
+        scale = (picks.counts if step < rounds else 1) / np.add.reduceat(appeal, starts)
+        appeal *= scale.repeat(lists.sizes)
         if step < rounds:
             group, factor = factors[step % 2]
-            expected = sums(group, share * picks.counts.repeat(lists.sizes), len(factor))
+            expected = sums(group, appeal, len(factor))
             found = np.bincount(group[picks.is_picked], minlength=len(factor))
             factor[:] = (found + _PRIOR_PICKS) / (expected / factor + _PRIOR_PICKS)
-    return share
+    return appeal
 
 
 def _partners(starts: Ints, counts: Ints, thin: bool) -> tuple[Ints, Ints, Floats]:

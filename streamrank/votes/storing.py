@@ -5,11 +5,13 @@ from functools import lru_cache
 from itertools import accumulate, chain, repeat
 from operator import getitem
 
+import numpy as np
+
 from streamrank import events as ev
 from streamrank.votes import kinds, spread
-from streamrank.votes.columns import packed, text_hash
-from streamrank.votes.keys import key_of
-from streamrank.votes.ledger import Ledger
+from streamrank.votes.columns import HASH, packed, text_hash
+from streamrank.votes.keys import keys_of
+from streamrank.votes.ledger import LINK, Ledger
 from streamrank.votes.spread import Arrivals
 
 _clicked_hash = lru_cache(maxsize=2**14)(text_hash)
@@ -78,12 +80,15 @@ def _store_optional(ledger: Ledger, events: Sequence[ev.Event], first_row: int) 
 
 
 def _store_details(ledger: Ledger, arrivals: Arrivals, rows: range) -> None:
+    if clicks := [event for event in arrivals.events if type(event) is ev.Click]:
+        links = np.empty(len(clicks), LINK)
+        impressions = keys_of([ev.id_identity(click.board, click.impression) for click in clicks])
+        links["impression"] = impressions.view(LINK["impression"])
+        links["entity"] = np.frombuffer(b"".join([_clicked_hash(click.entity) for click in clicks]), HASH)
+        ledger.links += links.tobytes()
     for event, kind, row in zip(arrivals.events, arrivals.mentions.kinds, rows, strict=True):
-        if type(event) is ev.Click:
+        if kind == kinds.CLICK:
             ledger.click_rows.append(row)
-            ledger.links += key_of(ev.id_identity(event.board, event.impression)) + _clicked_hash(
-                event.entity
-            )
         elif kind >= kinds.ENTITY:
             if kind != kinds.ENTITY:
                 ledger.tracks[event.board].rules.append(row)

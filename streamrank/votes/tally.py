@@ -23,9 +23,17 @@ class PairCounts(NamedTuple):
 
 def count_pairs(first: Ints, second: Ints, first_wins: Floats, total: Floats, entities: int) -> PairCounts:
     low = np.minimum(first, second)
-    pairs, places = grouped(low * entities + np.maximum(first, second), entities**2)
-    low_wins = sums(places, np.where(first == low, first_wins, total - first_wins), len(pairs))
-    return PairCounts(*np.divmod(pairs, entities), low_wins, sums(places, total, len(pairs)))
+    keys = low * entities
+    keys += np.maximum(first, second)
+    wins = np.where(first == low, first_wins, total - first_wins)
+    if entities**2 <= len(keys):
+        totals = sums(keys, total, entities**2)
+        pairs: Ints = np.flatnonzero(totals)
+        return PairCounts(*np.divmod(pairs, entities), sums(keys, wins, entities**2)[pairs], totals[pairs])
+    pairs, places = grouped(keys, entities**2)
+    return PairCounts(
+        *np.divmod(pairs, entities), sums(places, wins, len(pairs)), sums(places, total, len(pairs))
+    )
 
 
 class Tally:

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import orjson
 
+from streamrank.jsonbytes import dumps
 from tests.benchmarks import live
 from tests.benchmarks.tools import PEERS, ours, scratch, usage, vote_records, write_csv
 from tests.support import worlds
@@ -31,16 +31,23 @@ def ranking_files(folder):
     yield "`rank`, 50,000 boards of ten votes", str(ours("rank", path, *JSON)), "15 s"
     path = write_csv(folder / "large.csv", 10 * MILLION, 100_000)
     yield "`rank`, 10M votes, 100,000 entities", str(ours("rank", path, *JSON)), "30 s, 2 GB"
-    for items in (200, 10_000):
+    for items, form, as_events in (
+        (200, "choices", _picks),
+        (200, "impressions and clicks", worlds.click_events),
+        (10_000, "impressions and clicks", worlds.click_events),
+    ):
         rng = np.random.default_rng()
         lists = worlds.displayed_lists(rng, items, MILLION, 10)
-        events = worlds.click_events(lists, worlds.luce_clicks(rng, rng.normal(size=items), lists))
-        (path := folder / "clicks.jsonl").write_bytes(b"\n".join(map(orjson.dumps, events)))
-        yield (
-            f"`rank`, 1M clicks and their lists of ten, {items:,} items",
-            str(ours("rank", path, *JSON)),
-            "10 s",
-        )
+        events = as_events(lists, worlds.luce_clicks(rng, rng.normal(size=items), lists))
+        (path := folder / "clicks.jsonl").write_bytes(b"\n".join(map(dumps, events)))
+        work = f"`rank`, 1M clicks on lists of ten from {items:,} items, as {form}"
+        yield work, str(ours("rank", path, *JSON)), "10 s"
+
+
+def _picks(lists, clicked):
+    for items, position in zip(lists.tolist(), clicked.tolist(), strict=True):
+        shown = [f"e{item}" for item in items]
+        yield {"type": "choice", "board": "b", "shown": shown, "chosen": [shown[position]]}
 
 
 def moving_logs(folder, count=3 * MILLION):

@@ -6,9 +6,9 @@ import sys
 from itertools import islice
 
 import numpy as np
-import orjson
 from confluent_kafka import Producer
 
+from streamrank.jsonbytes import dumps
 from tests.benchmarks import live
 from tests.benchmarks.tools import PEERS, SHARED, Stopwatch, scratch, vote_records
 from tests.support import worlds
@@ -90,7 +90,7 @@ def mixed_records():
     clicks = worlds.click_events(lists, worlds.luce_clicks(rng, rng.normal(size=ENTITIES), lists), "b0")
     for number, (key, value) in enumerate(vote_records(VOTES * 4 // 10, ENTITIES, name="e")):
         yield key, value[:-1] + b',"judge":"j%d","time":%d}' % (number % 500, 1_700_000_000_000 + number)
-        yield from ((key, orjson.dumps(event)) for event in islice(clicks, 1 + number % 2))
+        yield from ((key, dumps(event)) for event in islice(clicks, 1 + number % 2))
 
 
 def run():

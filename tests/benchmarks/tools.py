@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import orjson
 
+from streamrank.jsonbytes import dumps
 from tests.support.commands import STREAMRANK
 from tests.support.worlds import random_pairs
 
@@ -40,7 +40,7 @@ def vote_records(count, entities, boards=1, skewed=False, ids=True, name="entity
         vote["outcome"] = "a" if won else "b"
         if ids:
             vote["id"] = f"v{number}"
-        yield vote["board"].encode(), orjson.dumps(vote)
+        yield vote["board"].encode(), dumps(vote)
 
 
 def write_csv(path, count, entities, boards=1):
