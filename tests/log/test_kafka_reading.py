@@ -1,5 +1,7 @@
 """Records as other clients write them, read through the port and through an aiokafka consumer."""
 
+import gc
+
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
@@ -129,3 +131,15 @@ def test_a_batch_cut_short_by_the_fetch_size_is_left_for_the_next_fetch():
 def test_a_damaged_batch_is_an_error():
     with pytest.raises(LogError, match="partition 0 of votes at offset 0"):
         unpacked(record_batch(0).replace(b"v0", b"v1"))
+
+
+async def test_a_fetch_is_freed_without_the_garbage_collector(kafka_log):
+    await kafka_log.append(Topic.EVENTS, 0, [(None, b"record")])
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is PartitionRecords for each in gc.get_objects())
+        assert await read_all(kafka_log, Topic.EVENTS) == [(0, b"record")]
+        assert sum(type(each) is PartitionRecords for each in gc.get_objects()) == before
+    finally:
+        gc.enable()

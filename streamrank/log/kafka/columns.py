@@ -34,6 +34,12 @@ def unpack(fetched: PartitionRecords, *, with_keys: bool, end: int | None = None
             yield batch
 
 
+def without_cycle(fetched: PartitionRecords) -> PartitionRecords:
+    """Drops aiokafka's own iterator, which refers back to the fetch and so keeps it in memory."""
+    del fetched._records_iterator
+    return fetched
+
+
 def fetch_in_batches(consumer: AIOKafkaConsumer) -> None:
     """Makes a started consumer read committed events by the `Batch`.
 

@@ -14,7 +14,7 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from streamrank.log.base import events_gone, past_the_end
 from streamrank.log.kafka.cluster import PATIENCE_S, Cluster, check
-from streamrank.log.kafka.columns import unpack
+from streamrank.log.kafka.columns import unpack, without_cycle
 from streamrank.log.port import Batch
 
 # A larger record batch still comes whole.
@@ -69,6 +69,6 @@ async def _fetch(cluster: Cluster, topic: str, partition: int, offset: int) -> P
         return None
     check(code, f"read {topic}")
     where = TopicPartition(topic, partition)
-    return PartitionRecords(
-        where, MemoryRecords(data or b""), aborted, offset, None, None, True, READ_COMMITTED
+    return without_cycle(
+        PartitionRecords(where, MemoryRecords(data or b""), aborted, offset, None, None, True, READ_COMMITTED)
     )
