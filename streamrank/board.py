@@ -32,12 +32,12 @@ class Board:
         A bad event does not stop the others: they are all counted, and then InvalidEvent names it.
         Without `append_time`, the board's "now" is the latest `time` among its events.
         """
-        if isinstance(events, Mapping):
+        if type(events) is not list and isinstance(events, Mapping):
             raise TypeError("apply takes a list of events")
-        records = [codec.serialise(event) for event in events]
-        times = None if append_time is None else [milliseconds(append_time)] * len(records)
-        start = self._fold.position
-        if rejects := self._fold.apply(records, times=times).rejects:
+        records = list(map(codec.serialise, events))
+        times = () if append_time is None else [milliseconds(append_time)] * len(records)
+        if rejects := self._fold.apply(records, None, times).rejects:
+            start = self._fold.position - len(records)
             more = f" ({len(rejects) - 1} more were rejected)" if len(rejects) > 1 else ""
             raise InvalidEvent(f"event {rejects[0].offset - start}: {rejects[0].reason}{more}")
 

@@ -56,11 +56,14 @@ def decode(record: bytes) -> Event:
 def decode_all(records: Sequence[bytes]) -> tuple[list[Event], dict[int, str]]:
     """The valid events in order, and the cause for each other record by its index."""
     try:
-        if max(map(len, records), default=0) > _TOO_SHORT_TO_NEST:
-            for record in records:
+        events, ordinary = [], None
+        for record in records:
+            if len(record) > _TOO_SHORT_TO_NEST:
                 _check_bulk(record)
-        events: list[Event] = list(map(_decode, records))
-        if not any(map(_is_special, {event.board for event in events})):
+            events.append(event := _decode(record))
+            if event.board != ordinary and _is_special(ordinary := event.board):
+                break
+        else:
             return events, {}
     except (InvalidEvent, *_UNREADABLE):
         pass

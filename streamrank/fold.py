@@ -1,9 +1,10 @@
 """Records to boards. The processor, `replay`, `audit`, `rank` and `Board` are all this one fold."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Sequence
 from itertools import accumulate
+
+import msgspec
 
 from streamrank import codec
 from streamrank.boards.state import BoardState, Lens
@@ -11,6 +12,7 @@ from streamrank.events import EVERY_BOARD, Broadcastable, Event, milliseconds
 from streamrank.outputs import Reject
 from streamrank.votes import intake
 from streamrank.votes.ledger import Ledger
+from streamrank.votes.spread import Arrivals
 
 # Starts the reason for rejecting a valid event that came to the wrong partition.
 MISROUTED = "misrouted: "
@@ -20,8 +22,7 @@ _AT_ONCE = 4096
 _AS_LOGGED = Lens()
 
 
-@dataclass(slots=True)
-class Folded:
+class Folded(msgspec.Struct):
     """What a batch did. `boards` holds those that it named, which may include `*`."""
 
     boards: set[str]
@@ -47,59 +48,30 @@ class Fold:
         # The offset after the last record.
         self.position = 0
         self._states: dict[str, BoardState] = {}
+        # The boards that were found to belong here.
+        self._at_home: set[str] = set()
         self._latest_time = 0
 
     def apply(
         self,
         records: Sequence[bytes],
         offsets: Sequence[int] | None = None,
-        times: Sequence[int] | None = None,
+        times: Sequence[int] = (),
     ) -> Folded:
         """Without a log behind them, records are numbered in turn and appended at their own time."""
         if offsets is None:
             offsets = range(self.position, self.position + len(records))
-        folded = Folded(set(), 0, [], [])
+        if 0 < len(records) <= _AT_ONCE:
+            return self._apply(records, offsets, times)
+        whole = Folded(set(), 0, [], [])
         for start in range(0, len(records), _AT_ONCE):
             piece = slice(start, start + _AT_ONCE)
-            self._apply(records[piece], offsets[piece], None if times is None else times[piece], folded)
-        return folded
-
-    def _apply(
-        self, records: Sequence[bytes], offsets: Sequence[int], times: Sequence[int] | None, folded: Folded
-    ) -> None:
-        events, causes = codec.decode_all(records)
-        places: Sequence[int] = range(len(records))
-        if causes:
-            places = [place for place in places if place not in causes]
-        if self._misplaced and (strays := self._strays(events, self._misplaced)):
-            causes.update({places[index]: cause for index, cause in strays.items()})
-            events = [event for index, event in enumerate(events) if index not in strays]
-            places = [place for place in places if place not in causes]
-        if times is None:
-            times = self._own_times(events)
-        elif causes:
-            times = [times[place] for place in places]
-        kept = [offsets[place] for place in places] if causes else offsets
-        receipt = intake.append(self.ledger, events, kept, times)
-        folded.boards |= receipt.boards
-        folded.repeats += receipt.repeats
-        folded.closed += [
-            request
-            for board, request in receipt.answered
-            if (state := self._states.get(board)) and state.requests.open.pop(request, None)
-        ]
-        for offset, cause in receipt.causes.items():
-            causes[bisect_left(offsets, offset)] = cause
-        folded.rejects += [
-            Reject(
-                cause,
-                self.lens.partition,
-                offsets[at],
-                records[at][:_KEPT_BYTES].decode(errors="backslashreplace"),
-            )
-            for at, cause in sorted(causes.items())
-        ]
-        self.position = offsets[-1] + 1
+            folded = self._apply(records[piece], offsets[piece], times[piece])
+            whole.boards |= folded.boards
+            whole.repeats += folded.repeats
+            whole.rejects += folded.rejects
+            whole.closed += folded.closed
+        return whole
 
     def names(self) -> list[str]:
         return [name for name, track in self.ledger.tracks.items() if track.rows and name != EVERY_BOARD]
@@ -113,14 +85,46 @@ class Fold:
             self._states[name] = BoardState(name, self.ledger, self.lens)
         return self._states[name]
 
-    def _strays(self, events: list[Event], misplaced: Callable[[str], str | None]) -> dict[int, str]:
-        boards = {event.board for event in events}
-        newcomers = [board for board in boards if board != EVERY_BOARD and not self.has(board)]
-        causes = {board: cause for board in newcomers if (cause := misplaced(board))}
-        if not causes and EVERY_BOARD not in boards:
-            return {}
-        found = ((index, causes.get(event.board) or self._lone(event)) for index, event in enumerate(events))
-        return {index: cause for index, cause in found if cause}
+    def _apply(self, records: Sequence[bytes], offsets: Sequence[int], times: Sequence[int]) -> Folded:
+        events, causes = codec.decode_all(records)
+        if causes:
+            arrivals = Arrivals(events, _without(causes, offsets), _without(causes, times))
+            causes = {offsets[index]: cause for index, cause in causes.items()}
+        else:
+            arrivals = Arrivals(events, offsets, times)
+        if self._misplaced and not arrivals.boards <= self._at_home:
+            arrivals = self._without_strays(arrivals, self._misplaced, causes)
+        if not times:
+            arrivals.times = self._own_times(arrivals)
+        folded = Folded(arrivals.boards, intake.append(self.ledger, arrivals, causes), [], [])
+        for _, board, request in arrivals.answers:
+            if board in self._states and request in (waiting := self._states[board].requests.open):
+                del waiting[request]
+                folded.closed.append(request)
+        if causes:
+            for offset, cause in sorted(causes.items()):
+                original = records[bisect_left(offsets, offset)][:_KEPT_BYTES].decode(
+                    errors="backslashreplace"
+                )
+                folded.rejects.append(Reject(cause, self.lens.partition, offset, original))
+        self.position = offsets[-1] + 1
+        return folded
+
+    def _without_strays(
+        self, arrivals: Arrivals, misplaced: Callable[[str], str | None], causes: dict[int, str]
+    ) -> Arrivals:
+        """Adds the reason for each stray to `causes`, by its offset."""
+        newcomers = {board: misplaced(board) for board in arrivals.boards - self._at_home - {EVERY_BOARD}}
+        self._at_home.update(board for board, cause in newcomers.items() if not cause)
+        if arrivals.boards <= self._at_home:
+            return arrivals
+        kept = []
+        for index, event in enumerate(arrivals.events):
+            if cause := newcomers.get(event.board) or self._lone(event):
+                causes[arrivals.offsets[index]] = cause
+            else:
+                kept.append(index)
+        return arrivals.only(kept)
 
     def _lone(self, event: Event) -> str | None:
         count = self._partitions
@@ -131,10 +135,14 @@ class Fold:
             )
         return None
 
-    def _own_times(self, events: list[Event]) -> list[int]:
-        given = [event.first_appended or event.time for event in events]
-        if not any(given):
-            return [self._latest_time] * len(events)
-        times = list(accumulate((milliseconds(time or 0) for time in given), max, initial=self._latest_time))
+    def _own_times(self, arrivals: Arrivals) -> list[int]:
+        if not arrivals.timed:
+            return [self._latest_time] * len(arrivals.events)
+        given = (milliseconds(event.first_appended or event.time or 0) for event in arrivals.events)
+        times = list(accumulate(given, max, initial=self._latest_time))
         self._latest_time = times[-1]
         return times[1:]
+
+
+def _without(indexes: Container[int], numbers: Sequence[int]) -> list[int]:
+    return [number for index, number in enumerate(numbers) if index not in indexes]

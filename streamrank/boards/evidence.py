@@ -63,21 +63,20 @@ class Evidence:
     def refresh(self) -> None:
         votes, ledger = self.votes, self.votes.ledger
         votes.refresh()
-        described: Sequence[int]
-        if len(votes) - self._seen < _VECTORISE_FROM:
-            few = votes.rows[self._seen :]
-            self.kinds_seen.update([ledger.kind[row] for row in few])
-            self.answers += sum([ledger.solicited[row] for row in few])
-            described = [row for row in few if row in ledger.details and ledger.kind[row] == kinds.ENTITY]
+        start, self._seen, changed = self._seen, len(votes.rows), self._known_entities != len(votes.names)
+        if self._seen - start < _VECTORISE_FROM:
+            for row in votes.rows[start:]:
+                self.kinds_seen.add(kind := ledger.kind[row])
+                self.answers += ledger.solicited[row]
+                if kind == kinds.ENTITY:
+                    changed |= self._describe(row)
         else:
-            many = votes.rows_since(self._seen)
+            many = votes.rows_since(start)
             row_kinds = ledger.kind.take(many)
             self.kinds_seen.update(np.flatnonzero(np.bincount(row_kinds)).tolist())
             self.answers += int(np.count_nonzero(ledger.solicited.take(many)))
-            described = [row for row in many[row_kinds == kinds.ENTITY].tolist() if row in ledger.details]
-        self._seen = len(votes)
-        retirements = [self._describe(row) for row in described]
-        if any(retirements) or self._known_entities != len(votes.names):
+            changed |= sum(map(self._describe, many[row_kinds == kinds.ENTITY].tolist())) > 0
+        if changed:
             self._known_entities = len(votes.names)
             self.active = [entity for entity in range(len(votes.names)) if entity not in self.retired]
 
@@ -117,7 +116,9 @@ class Evidence:
 
     def _describe(self, row: int) -> bool:
         """Says whether the entity was retired or brought back."""
-        entity, changes = self.votes.at(row).entities[0], orjson.loads(self.votes.ledger.details[row])
+        if not (said := self.votes.ledger.details.get(row)):
+            return False
+        entity, changes = self.votes.at(row).entities[0], orjson.loads(said)
         details = self.details[entity] = {**self.details.get(entity, {}), **changes}
         if bool(details.get("retired")) == (entity in self.retired):
             return False

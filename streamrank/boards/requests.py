@@ -44,10 +44,9 @@ class OpenRequests:
         answered id never comes again."""
         self.issued += 1
         nonce = f"{self._board}\0{evidence.settings.seed}\0{len(evidence.votes.track.rows)}\0{self.issued}\0"
-        names = evidence.names
-        drawn = sorted([(xxh3_64_intdigest((nonce + names[entity]).encode()), entity) for entity in question])
-        request_id = xxh3_128_hexdigest(f"{nonce}{drawn}".encode())[:24]
-        return Request(request_id, self._board, [names[entity] for _, entity in drawn])
+        shown = [*map(evidence.votes.names.__getitem__, question)]
+        shown.sort(key=lambda name: xxh3_64_intdigest((nonce + name).encode()))
+        return Request(xxh3_128_hexdigest(f"{nonce}{shown}".encode())[:24], self._board, shown)
 
 
 def question_of(request: Request, evidence: Evidence) -> Question | None:

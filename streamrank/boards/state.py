@@ -126,20 +126,19 @@ class BoardState:
     def propose(self, limit: int, most_open: int = _MOST_OPEN_REQUESTS) -> list[Request]:
         """Also closes the open requests that are no longer wanted."""
         derived = self._current()
-        evidence = derived.evidence
+        evidence, requests = derived.evidence, self.requests
         asks = evidence.settings.strategy != "none" and (derived.strategy_is_set or not evidence.is_telemetry)
-        if not asks or _unspent(evidence) <= 0 or derived.strategy.verdict().reason:
-            self.requests.open.clear()
+        if not asks or (unspent := _unspent(evidence)) <= 0 or derived.strategy.verdict().reason:
+            requests.open.clear()
             return []
-        pending = self.requests.pending(evidence)
+        pending = requests.pending(evidence) if requests.open else []
         most_open = evidence.settings.open_requests or most_open
-        limit = min(limit, most_open - len(pending), _unspent(evidence) - len(self.requests.open))
+        limit = min(limit, most_open - len(pending), unspent - len(requests.open))
         if limit <= 0 or len(evidence.active) < 2:
             return []
         if derived.rng is None:
-            derived.rng = np.random.default_rng([evidence.settings.seed, self.events, self.requests.issued])
-        questions = derived.strategy.propose(pending, limit, derived.rng)
-        return self.requests.issue(questions, evidence)
+            derived.rng = np.random.default_rng([evidence.settings.seed, self.events, requests.issued])
+        return requests.issue(derived.strategy.propose(pending, limit, derived.rng), evidence)
 
     def trim(self) -> None:
         """Lets a small board forget what it derived."""
@@ -148,12 +147,12 @@ class BoardState:
             self._own.entities.forget()
 
     def _current(self) -> _Derived:
-        derived = self._derived
-        if derived is None or derived.rules != len(self._own.rules) + len(self._shared.rules):
+        derived, own = self._derived, self._own
+        if derived is None or derived.rules != len(own.rules) + len(self._shared.rules):
             derived = self._derived = _Derived(self._ledger, self.name, self._lens)
-        if derived.rows != len(self._own.rows):
+        if derived.rows != (rows := len(own.rows)):
             derived.evidence.refresh()
-            derived.rows = len(self._own.rows)
+            derived.rows = rows
         return derived
 
 

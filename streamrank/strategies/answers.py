@@ -56,6 +56,6 @@ def duels(vote: Vote) -> list[Duel]:
 
 def last_skipped(votes: Votes) -> Pair | None:
     """The pair of the latest event, if that was a skip. Its judge is about to ask for another."""
-    if not len(votes) or votes.ledger.kind[votes.rows[-1]] != kinds.SKIP:
+    if not votes.rows or votes.ledger.kind[votes.rows[-1]] != kinds.SKIP:
         return None
     return pair_of(*votes.at(votes.rows[-1]).entities)

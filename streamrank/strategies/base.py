@@ -40,6 +40,6 @@ class Strategy:
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
         """Up to `limit` more questions on active entities, and none once settled.
 
-        Called with two or more active entities. `pending` are asked and not answered yet.
+        Called after `verdict`, with two or more active entities. `pending` are asked and not answered yet.
         """
         return []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from numpy.random import Generator
 from xxhash import xxh3_64_intdigest
 
@@ -34,7 +35,7 @@ class FirstAnswers:
             return
         found = duels(vote)
         if vote.kind == kinds.CHOICE and all(vote.marks):
-            found = duels(vote._replace(kind=kinds.ORDERING))
+            found = duels(replace(vote, kind=kinds.ORDERING))
         if len(vote.entities) > 2 and found and self.take(question := tuple(sorted(vote.entities))) is None:
             beaten = {loser for _, loser, score in found if score == 1}
             self._of_lists[question] = min(set(question) - beaten, key=self.luck)

@@ -1,6 +1,6 @@
 """Algorithms written as their papers write them: generators that yield questions and are sent the winners."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
@@ -25,7 +25,7 @@ class Run(Generic[T]):
 
     def __init__(self, script: Script[T], answers: Answers) -> None:
         self._script, self._answers = script, answers
-        self._round: Sequence[Question] = ()
+        self._unanswered: deque[Question] = deque()
         self._winners: list[int] = []
         self.result: T | None = None
         self._resume(None)
@@ -33,12 +33,12 @@ class Run(Generic[T]):
     def advance(self) -> T | None:
         """The script's result, once it has one."""
         while self.result is None:
-            if len(self._winners) == len(self._round):
-                self._resume(self._winners)
-            elif (winner := self._answers.take(self._round[len(self._winners)])) is None:
-                break
-            else:
+            while self._unanswered:
+                if (winner := self._answers.take(self._unanswered[0])) is None:
+                    return None
+                self._unanswered.popleft()
                 self._winners.append(winner)
+            self._resume(self._winners)
         return self.result
 
     def wanted(self, pending: Sequence[Question], limit: int, skipped: Pair | None) -> list[Question]:
@@ -47,20 +47,20 @@ class Run(Generic[T]):
         seen: dict[Question, int] = {}
         questions: list[Question] = []
         postponed: list[Question] = []
-        for question in islice(self._round, len(self._winners), None):
+        for question in self._unanswered:
             times = seen[question] = seen.get(question, 0) + 1
             if not self._answers.can_answer(question, times - short.get(question, 0)):
                 (postponed if question == skipped else questions).append(question)
                 if len(questions) == limit:
-                    break
+                    return questions
         return (questions + postponed)[:limit]
 
     def _resume(self, winners: list[int] | None) -> None:
         self._winners = []
         try:
-            self._round = next(self._script) if winners is None else self._script.send(winners)
+            self._unanswered += next(self._script) if winners is None else self._script.send(winners)
         except StopIteration as finished:
-            self._round, self.result = (), finished.value
+            self.result = finished.value
 
 
 def together(scripts: Sequence[Script[T]]) -> Script[list[T]]:

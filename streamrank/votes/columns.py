@@ -6,7 +6,8 @@ from array import array
 from collections import defaultdict
 from collections.abc import Reversible, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,43 +20,77 @@ HASH = np.dtype("V16")
 _FEW, _MANY = 50, 1_000
 _OUTGROWS_CACHE = 30_000
 
+# `array` takes a type argument at run time only from Python 3.12.
+if TYPE_CHECKING:
+    _Array = array[Any]
+else:
+    _Array = array
 
-class Column:
-    """Numbers by index. A tail of defaults takes no space, so an unused column costs nothing."""
 
-    __slots__ = ("_code", "_default", "_values")
+class Column(_Array):
+    """Numbers by index."""
+
+    __slots__ = ()
+
+    def take(self, indexes: Ints) -> NDArray[Any]:
+        """An index past the end gives the last number."""
+        return np.frombuffer(self, self.typecode).take(indexes, mode="clip")
+
+    def add(self, items: Sequence[Any]) -> None:
+        """For many items `extend` takes twice as long as packing them first."""
+        if len(items) <= _FEW:
+            self.extend(items)
+        elif type(items) is range:
+            self.frombytes(np.arange(items.start, items.stop, items.step, dtype=self.typecode).tobytes())
+        elif self.typecode == "B":
+            self.frombytes(bytes(items))
+        else:
+            self.frombytes(struct.pack(f"{len(items)}{self.typecode}", *items))
+
+    def dump(self, start: int) -> bytes:
+        return self[start:].tobytes()
+
+    def load(self, start: int, data: bytes | memoryview) -> None:
+        self.frombytes(data)
+
+
+class OptionalColumn:
+    """A tail of defaults takes no space, so an unused column costs nothing."""
+
+    __slots__ = ("_default", "_values", "take")
 
     def __init__(self, code: str, default: float = 0) -> None:
-        self._code, self._default = code, default
+        self._default = default
         # Always ends with one default, which stands for every later index.
-        self._values: array[Any] = array(code, [default])
+        self._values = Column(code, [default])
+        self.take = self._values.take
 
     def __getitem__(self, index: int) -> Any:
-        values = self._values
-        return values[index] if index < len(values) else self._default
+        return self._values[index] if index < len(self._values) else self._default
 
     def slice(self, start: int, end: int) -> list[Any]:
         stored = self._values[start:end].tolist()
         return stored + [self._default] * (end - start - len(stored))
 
-    def take(self, indexes: Ints) -> NDArray[Any]:
-        return np.frombuffer(self._values, self._code).take(indexes, mode="clip")
-
     def write(self, start: int, items: Sequence[Any]) -> None:
-        if items and (items[0] != self._default or items.count(self._default) < len(items)):
-            self.load(start, packed(self._code, items))
+        self._cut_or_pad(start).add(items)
+        self._values.append(self._default)
 
     def dump(self, start: int) -> bytes:
         return self._values[start:-1].tobytes()
 
     def load(self, start: int, data: bytes | memoryview) -> None:
         if data:
-            values = self._values
+            self._cut_or_pad(start).frombytes(data)
+            self._values.append(self._default)
+
+    def _cut_or_pad(self, length: int) -> Column:
+        values = self._values
+        if length < len(values):
             values.pop()
-            if start > len(values):
-                values.extend(array(self._code, [self._default]) * (start - len(values)))
-            values.frombytes(data)
-            values.append(self._default)
+        else:
+            values.extend(values[-1:] * (length - len(values)))
+        return values
 
 
 class Symbols:
@@ -76,18 +111,18 @@ class Symbols:
             self._texts += newest(self.numbers, missing) if self._texts else self.numbers
         return self._texts
 
-    def packed_numbers(self, texts: list[str]) -> bytes:
-        """The number of each, new ones added, as an array of type "I"."""
+    def add_numbers(self, texts: list[str], column: Column) -> None:
+        """Adds the number of each to a column of type "I"."""
         numbers = self.numbers
-        if len(numbers) < _OUTGROWS_CACHE or len(texts) < _MANY:
-            return packed("I", list(map(numbers.__getitem__, texts)))
+        if len(texts) < _MANY or len(numbers) < _OUTGROWS_CACHE:
+            return column.add(itemgetter(*texts)(numbers) if len(texts) > 1 else [numbers[t] for t in texts])
         # A large dict waits for memory at every lookup. Arrays wait for many at once, and are twice as fast.
         index = self._index = self._index or KeyIndex()
         index.add(self.texts[index.count :], index.count)
         found = index.find_all(keys_of(texts))
         missing = np.flatnonzero(found < 0)
         found[missing] = [numbers[texts[place]] for place in missing.tolist()]
-        return found.astype(np.uint32).tobytes()
+        return column.frombytes(found.astype(np.uint32).tobytes())
 
     def hashes(self) -> bytearray:
         """The `text_hash` of each, one after another."""
@@ -101,16 +136,6 @@ class Symbols:
     def extend(self, texts: list[str]) -> None:
         start = len(self.numbers)
         self.numbers.update(zip(texts, range(start, start + len(texts)), strict=True))
-
-
-def packed(code: str, items: Sequence[Any]) -> bytes:
-    """The bytes of an array of that type. `array` itself takes twice as long to convert."""
-    if len(items) > _FEW:
-        if type(items) is range:
-            return np.arange(items.start, items.stop, items.step, dtype=np.dtype(code)).tobytes()
-        if code == "B":
-            return bytes(items)
-    return struct.pack(f"{len(items)}{code}", *items)
 
 
 def text_hash(text: str) -> bytes:

@@ -1,5 +1,6 @@
 """The id index: finds an event's row from a 96-bit hash of its identity, in about 20 bytes an event."""
 
+import struct
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from streamrank.votes.arrays import Ints
 KEY_BYTES = 12
 NO_KEY = bytes(KEY_BYTES)
 _KEY = np.dtype([("head", "<u8"), ("tail", "<u4")])
+_head_of = struct.Struct("<Q").unpack_from
 _VECTORISE_FROM = 100
 # The last few keys of a batch are quicker one by one.
 _STRAGGLERS = 24
@@ -46,16 +48,17 @@ class KeyIndex:
         if len(identities) >= _VECTORISE_FROM:
             return self._add_many(identities, first_row)
         known: dict[int, int] = {}
+        row = first_row
         for index, identity in enumerate(identities):
             if identity:
                 slot = self._slot_of(key := key_of(identity))
                 if occupant := self._view[slot]:
                     known[index] = occupant - 1
-                else:
-                    row = first_row + index - len(known)
-                    self._store(row, key)
-                    self._view[slot] = row + 1
-                    self.count += 1
+                    continue
+                self._store(row, key)
+                self._view[slot] = row + 1
+                self.count += 1
+            row += 1
         return known
 
     def find(self, key: bytes) -> int | None:
@@ -79,11 +82,12 @@ class KeyIndex:
             self._slots = self._slots[:0]
 
     def _store(self, row: int, keys: bytes | memoryview) -> None:
-        self._keys += bytes(row * KEY_BYTES - len(self._keys))
+        if gap := row * KEY_BYTES - len(self._keys):
+            self._keys += bytes(gap)
         self._keys += keys
 
     def _slot_of(self, key: bytes) -> int:
-        slot = (int.from_bytes(key[:8], "little") * _SCATTER % 2**64) >> self._shift
+        slot: int = (_head_of(key)[0] * _SCATTER & 2**64 - 1) >> self._shift
         view, keys = self._view, self._keys
         while (occupant := view[slot]) and not keys.startswith(key, (occupant - 1) * KEY_BYTES):
             slot = (slot + 1) % len(view)

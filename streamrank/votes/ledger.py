@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamrank.votes import kinds
 from streamrank.votes.arrays import Ints
-from streamrank.votes.columns import HASH, Column, Symbols
+from streamrank.votes.columns import HASH, Column, OptionalColumn, Symbols
 from streamrank.votes.keys import KEY_BYTES, KeyIndex
 
 LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", HASH)])
@@ -27,7 +27,7 @@ class Track:
     __slots__ = ("entities", "hashed", "now", "offset", "rows", "rules")
 
     def __init__(self) -> None:
-        self.rows = array("I")
+        self.rows = Column("I")
         # Those of the rows that are settings or retractions.
         self.rules = array("I")
         self.entities = Symbols()
@@ -51,18 +51,18 @@ class Ledger:
         self.size = 0
         self.keys = KeyIndex()
         self.kind = Column("B")
-        self.time = Column("q")
-        self.weight = Column("d", 1.0)
+        self.time = OptionalColumn("q")
+        self.weight = OptionalColumn("d", 1.0)
         self.solicited = Column("B")
-        self.judge, self.judges = Column("I"), Symbols("")
-        self.tags, self.tag_sets = Column("I"), Symbols("")
+        self.judge, self.judges = OptionalColumn("I"), Symbols("")
+        self.tags, self.tag_sets = OptionalColumn("I"), Symbols("")
         # Row r mentions the entities in members[bound[r] : bound[r + 1]], by their number on its board.
-        self.bound = Column("I")
+        self.bound = Column("I", [0])
         self.members = Column("I")
         # Beside members: 1 if chosen, or the tier in an ordering.
-        self.marks = Column("H")
+        self.marks = OptionalColumn("H")
         # A click names no entity into being: it keeps its impression's key and its entity's hash.
-        self.click_rows = array("I")
+        self.click_rows = Column("I")
         self.links = bytearray()
         # The JSON of what an entity, settings or retraction row says.
         self.details: dict[int, str] = {}
@@ -86,7 +86,7 @@ class Ledger:
         link = bisect_left(self.click_rows, row) * LINK.itemsize if kind == kinds.CLICK else None
         return (
             kind,
-            [names[member] for member in self.members.slice(start, end)],
+            [names[member] for member in self.members[start:end]],
             kind > kinds.SKIP and self.marks.slice(start, end),
             self.weight[row],
             self.solicited[row],

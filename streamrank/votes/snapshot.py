@@ -4,12 +4,12 @@ import sys
 
 import msgspec
 
-from streamrank.votes.columns import Column, newest
+from streamrank.votes.columns import Column, OptionalColumn, newest
 from streamrank.votes.keys import KeyIndex
 from streamrank.votes.ledger import LINK, Ledger
 
 # Raise the number whenever a delta changes shape.
-FORMAT = f"1-{sys.byteorder}"
+FORMAT = f"2-{sys.byteorder}"
 
 
 class _TrackDelta(msgspec.Struct, array_like=True, gc=False):
@@ -80,13 +80,21 @@ class Snapshots:
             track.offset, track.now, track.hashed = added.offset, added.now, added.hashed
         self._mark(tuple(delta.tracks))
 
-    def _columns(self) -> list[tuple[Column | KeyIndex, int]]:
+    def _columns(self) -> list[tuple[Column | OptionalColumn | KeyIndex, int]]:
         """Each column, and where the part of it that is not saved yet starts."""
         ledger, row = self._ledger, self._size
-        by_row = (ledger.kind, ledger.time, ledger.weight, ledger.solicited, ledger.judge, ledger.tags)
+        by_row = (
+            ledger.keys,
+            ledger.kind,
+            ledger.time,
+            ledger.weight,
+            ledger.solicited,
+            ledger.judge,
+            ledger.tags,
+        )
         member = ledger.bound[row]
-        ragged = [(ledger.bound, row + 1), (ledger.members, member), (ledger.marks, member)]
-        return [(ledger.keys, row), *((column, row) for column in by_row), *ragged]
+        starts = [row] * len(by_row) + [row + 1, member, member]
+        return list(zip((*by_row, ledger.bound, ledger.members, ledger.marks), starts, strict=True))
 
     def _mark(self, boards: tuple[str, ...]) -> None:
         ledger = self._ledger

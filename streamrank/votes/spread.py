@@ -3,13 +3,12 @@
 import json
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, NamedTuple
 
 import orjson
 from msgspec import UNSET
 
 from streamrank import events as ev
-from streamrank.events import Comparison, Event
+from streamrank.events import Event
 from streamrank.votes import kinds
 
 _DETAIL_FIELDS: dict[type, tuple[str, ...]] = {
@@ -19,87 +18,80 @@ _DETAIL_FIELDS: dict[type, tuple[str, ...]] = {
 }
 
 
-class Mentions(NamedTuple):
-    """Each event's kind, and the entities that the events name, one after another."""
-
-    kinds: list[int]
-    names: list[str]
-    # How many each event names. None when all are comparisons, which name two.
-    sizes: list[int] | None = None
-    # Beside the names: 1 if chosen, or the tier in an ordering. Trailing zeros may be missing.
-    marks: Sequence[int] = ()
-
-
 class Arrivals:
     """Valid events, with where and when each was appended."""
 
-    __slots__ = ("boards", "distinct_boards", "events", "mentions", "offsets", "times")
+    # Whether any event needs each of the ledger's optional parts. The others are never touched.
+    judged = tagged = timed = weighted = detailed = False
 
     def __init__(self, events: Sequence[Event], offsets: Sequence[int], times: Sequence[int]) -> None:
         self.events, self.offsets, self.times = events, offsets, times
-        self.mentions = _mentions_of(events)
-        self.boards = boards = [event.board for event in events]
-        self.distinct_boards = set(boards)
+        boards: set[str] = set()
+        row_kinds: list[int] = []
+        # The entities that the events name, one event after another, and how many each names.
+        names: list[str] = []
+        sizes: list[int] = []
+        self.boards, self.kinds, self.names, self.sizes = boards, row_kinds, names, sizes
+        # Beside the names: 1 if chosen, or the tier in an ordering. Trailing zeros may be missing.
+        self.marks: list[int] = []
+        # The index, board and request of each answer.
+        self.answers: list[tuple[int, str, str]] = []
+        for event in events:
+            boards.add(event.board)
+            if type(event) is ev.Comparison:
+                row_kinds.append(kinds.OF_OUTCOME[event.outcome])
+                names.append(event.a)
+                names.append(event.b)
+                sizes.append(2)
+                if event.request:
+                    self.answers.append((len(sizes) - 1, event.board, event.request))
+                if event.weight != 1.0:
+                    self.weighted = True
+            elif type(event) is ev.Click:
+                row_kinds.append(kinds.CLICK)
+                sizes.append(0)
+                self.detailed = True
+            elif type(event) is ev.Impression:
+                row_kinds.append(kinds.IMPRESSION)
+                names += event.shown
+                sizes.append(len(event.shown))
+            else:
+                self._add_rarer(event)
+            if event.judge:
+                self.judged = True
+            if event.time is not None or event.first_appended is not None:
+                self.timed = True
+            if event.tags:
+                self.tagged = True
 
     def only(self, indexes: list[int]) -> "Arrivals":
         events, offsets, times = self.events, self.offsets, self.times
         return Arrivals(
-            [events[i] for i in indexes], [offsets[i] for i in indexes], [times[i] for i in indexes]
+            [events[i] for i in indexes], [offsets[i] for i in indexes], times and [times[i] for i in indexes]
         )
 
-
-def _mentions_of(events: Sequence[Event]) -> Mentions:
-    of_outcome = kinds.OF_OUTCOME
-    comparisons: Sequence[Any] = events
-    try:
-        outcomes = [of_outcome[event.outcome] for event in comparisons]
-    except AttributeError:
-        return _mixed(events)
-    names = [""] * (2 * len(events))
-    names[::2], names[1::2] = [event.a for event in comparisons], [event.b for event in comparisons]
-    return Mentions(outcomes, names)
-
-
-def _mixed(events: Sequence[Event]) -> Mentions:
-    row_kinds: list[int] = []
-    names: list[str] = []
-    sizes: list[int] = []
-    marks: list[int] = []
-    named: Sequence[str]
-    for event in events:
-        if type(event) is ev.Click:
-            kind, named = kinds.CLICK, ()
-        elif type(event) is ev.Impression:
-            kind, named = kinds.IMPRESSION, event.shown
-        elif type(event) is Comparison:
-            kind, named = kinds.OF_OUTCOME[event.outcome], (event.a, event.b)
-        elif type(event) is ev.Choice:
+    def _add_rarer(self, event: Event) -> None:
+        marks, start = self.marks, len(self.names)
+        named: Sequence[str] = ()
+        if type(event) is ev.Choice:
             kind, named = kinds.CHOICE, event.shown
-            marks += chain([0] * (len(names) - len(marks)), map(set(event.chosen).__contains__, named))
+            marks += [0] * (start - len(marks))
+            marks += map(set(event.chosen).__contains__, named)
         elif type(event) is ev.Ordering:
             kind, named = kinds.ORDERING, list(chain.from_iterable(event.order))
-            marks += [0] * (len(names) - len(marks)) + [n for n, tier in enumerate(event.order) for _ in tier]
+            marks += [0] * (start - len(marks)) + [n for n, tier in enumerate(event.order) for _ in tier]
         elif type(event) is ev.Entity:
-            kind, named = kinds.ENTITY, (event.entity,)
+            kind, named, self.detailed = kinds.ENTITY, (event.entity,), True
         else:
-            kind, named = kinds.SETTINGS if type(event) is ev.SettingsChange else kinds.RETRACTION, ()
-        row_kinds.append(kind)
-        names += named
-        sizes.append(len(named))
-    return Mentions(row_kinds, names, sizes, marks)
-
-
-def are_bare(events: Sequence[Event]) -> bool:
-    """Whether none has an optional field that the ledger keeps in a column."""
-    for event in events:
-        if event.judge or event.time is not None or event.tags or event.first_appended is not None:
-            return False
-        if type(event) is Comparison:
-            if event.request or event.weight != 1.0:
-                return False
-        elif getattr(event, "request", None):
-            return False
-    return True
+            kind, self.detailed = (
+                kinds.SETTINGS if type(event) is ev.SettingsChange else kinds.RETRACTION,
+                True,
+            )
+        if request := getattr(event, "request", None):
+            self.answers.append((len(self.sizes), event.board, request))
+        self.kinds.append(kind)
+        self.names += named
+        self.sizes.append(len(named))
 
 
 def append_times(events: Sequence[Event], times: Sequence[int]) -> Sequence[int]:

@@ -3,6 +3,7 @@
 from array import array
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamrank.votes import kinds
@@ -13,7 +14,7 @@ from streamrank.votes.ledger import Ledger, Track
 _SCORE_OF_KIND = np.array([1.0, 0.0, 0.5])
 
 
-class Vote(NamedTuple):
+class Vote(msgspec.Struct, gc=False):
     """One event. `entities` are in display order, or best first in an ordering."""
 
     kind: int
@@ -55,10 +56,11 @@ class Votes:
         return len(self.rows)
 
     def refresh(self) -> None:
-        all_names = self.track.entities.texts
         if self._exclusions is None or self._numbers is None:
-            self.names = all_names
+            if len(self.names) != len(self.track.entities.numbers):
+                self.names = self.track.entities.texts
             return
+        all_names = self.track.entities.texts
         rows = np.array(self.track.rows[self._seen :], np.int64)
         self._seen += len(rows)
         rows = rows[self._exclusions.counts(rows)]
@@ -81,7 +83,7 @@ class Votes:
     def at(self, row: int) -> Vote:
         ledger = self.ledger
         kind, start, end = ledger.kind[row], ledger.bound[row], ledger.bound[row + 1]
-        entities = ledger.members.slice(start, end)
+        entities = ledger.members[start:end].tolist()
         if self._numbers is not None:
             entities = self._numbers[entities].tolist()
         marks = ledger.marks.slice(start, end) if kind > kinds.SKIP else []

@@ -12,7 +12,6 @@ from streamrank.strategies.base import UNSETTLED, Question, Strategy, Verdict
 from streamrank.strategies.iir.paper import iai
 from streamrank.strategies.script import Run
 from streamrank.strategies.testimony import MORE_JUDGES, Testimony
-from streamrank.votes.view import Vote
 
 # Of δ, for the insertions that could not be foreseen at the first answer.
 _RESERVE = 0.05
@@ -45,13 +44,14 @@ class Iir(Strategy):
 
     def verdict(self) -> Verdict:
         self._catch_up()
-        if len(self._sorted) > 1 and not self._waiting:
-            return Verdict("proven", list(self._sorted))
-        starved = self._waiting and any(self._waiting[0] in pair for pair in self._testimony.starved)
-        return Verdict(note=MORE_JUDGES) if starved else UNSETTLED
+        if not self._waiting:
+            return Verdict("proven", list(self._sorted)) if len(self._sorted) > 1 else UNSETTLED
+        for pair in self._testimony.starved:
+            if self._waiting[0] in pair:
+                return Verdict(note=MORE_JUDGES)
+        return UNSETTLED
 
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
-        self._catch_up()
         run = self._run
         if run is None:
             # The first questions are the same whatever δ is.
@@ -60,23 +60,19 @@ class Iir(Strategy):
 
     def _catch_up(self) -> None:
         votes = self.evidence.votes
-        while self._seen < len(votes.rows):
-            vote = votes.at(row := votes.rows[self._seen])
+        for row in votes.rows[self._seen :]:
+            vote = votes.at(row)
             self._seen += 1
             if vote.entities and (newest := max(vote.entities)) >= self._entities:
                 self._waiting += range(self._entities, newest + 1)
                 self._entities = newest + 1
             if row in self.evidence.retirements:
                 self._retire_or_restore(vote.entities[0], self.evidence.retirements[row])
-            self._store(vote)
+            if duel := self._testimony.admit(vote):
+                one, other, score = duel
+                self._stock[pair_of(one, other)].append(one if score == 1 or self._coin() else other)
+                self._foreseen = self._foreseen or max(len(self._waiting) - 1, 1)
             self._advance()
-
-    def _store(self, vote: Vote) -> None:
-        if duel := self._testimony.admit(vote):
-            one, other, score = duel
-            self._stock[pair_of(one, other)].append(one if score == 1 or self._coin() else other)
-            if self._foreseen is None:
-                self._foreseen = max(len(self._waiting) - 1, 1)
 
     def _retire_or_restore(self, entity: int, retired: bool) -> None:
         """An insertion that involves a retired entity starts again, with a new share of δ."""
