@@ -9,7 +9,7 @@ from streamrank.jsonbytes import dumps
 from streamrank.settings import Settings
 
 # Raise it whenever the same log would give other numbers.
-ALGORITHM = "1"
+ALGORITHM = "2"
 
 Reason = Literal["proven", "finished", "budget"]
 

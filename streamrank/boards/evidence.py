@@ -107,7 +107,7 @@ class Evidence:
         settings = self.settings
         if not (self.has_lists or settings.side_bias or settings.weigh_judges or settings.half_life_days):
             return bradley_terry.from_counts(self._tally)
-        pairs = Pairs(self.votes, self.has_lists)
+        pairs = Pairs(self.votes, self.has_lists, every_pick=settings.weigh_judges)
         pairs.decay(settings, self.votes.track.now)
         return bradley_terry.from_pairs(pairs, settings)
 

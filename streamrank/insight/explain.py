@@ -11,7 +11,7 @@ from streamrank.errors import StreamrankError
 from streamrank.models.bradley_terry import Fit, weighed_fit
 from streamrank.models.doubt import chance_better
 from streamrank.models.pairs import Pairs
-from streamrank.models.problem import POINTS_PER_LOGIT, attenuation, logistic
+from streamrank.models.problem import POINTS_PER_LOGIT
 from streamrank.outputs import Entry
 from streamrank.votes.arrays import Floats, Mask, grouped, sums
 
@@ -97,8 +97,7 @@ class _Linearised:
         assert fit.weighed is not None
         self.pairs, self.fit = pairs, fit
         (weight, lean), first, second = fit.weighed, pairs.first, pairs.second
-        flattening = attenuation(fit.variance[first] + fit.variance[second])
-        chance = logistic(flattening * (fit.strength[first] - fit.strength[second] + lean))
+        chance, flattening = pairs.outlook(fit.strength, fit.variance, lean)
         # How far each pair's result beat its expectation.
         self.residual = weight * (pairs.score - chance)
         curvature = weight * flattening * chance * (1 - chance)

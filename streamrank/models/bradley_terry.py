@@ -90,7 +90,7 @@ def from_pairs(pairs: Pairs, settings: Settings, *, keep_weights: bool = False) 
     fit.judges, fit.unjoined_clicks = judges, pairs.unjoined_clicks
     if keep_weights:
         fit.weighed = weight, design.leans(x)
-    if design.positions:
+    if design.positions > 1:
         effects = design.effects(x)
         fit.position_effects = effects[: design.positions] - effects[0]
     if design.sided is not None:

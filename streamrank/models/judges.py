@@ -63,8 +63,7 @@ def _without_own_votes(
 ) -> tuple[Floats, Floats]:
     """Each pair's gap and its variance, after one Newton step that takes its judge's votes out."""
     pairs, x = design.pairs, solution.x
-    flattening = attenuation(solution.variance[pairs.first] + solution.variance[pairs.second])
-    chance = logistic(flattening * (x[pairs.first] - x[pairs.second] + lean))
+    chance, flattening = pairs.outlook(x, solution.variance, lean)
     pull, firmness = weight * (pairs.score - chance), weight * flattening * chance * (1 - chance)
     entity = np.append(pairs.first, pairs.second)
     pull, firmness = np.append(pull, -pull), np.tile(firmness, 2)

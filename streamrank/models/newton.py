@@ -8,16 +8,17 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from streamrank.models.problem import SIGNS, START_WIDTH2, attenuation, logistic
-from streamrank.votes.arrays import Floats, Ints, Mask, sums
+from streamrank.models.luce import Luce
+from streamrank.models.problem import SIGNS, START_WIDTH2, flattened, logistic
+from streamrank.votes.arrays import Floats, Ints, Mask, pieces, sums
 
 _MAX_STEPS = 25
 _LONGEST_STEP = 2.0
+# Far from the field, an entity's doubt and its flattening can swing each other ever wider.
+_DAMPED_FROM, _DAMPED_PACE = 8, 0.5
 _WIDTH2_RANGE = (0.25**2, 6.0**2)
 # A group stops once no strength moves by more than this share of its standard deviation.
 _SETTLED = 0.003
-# Pairs are taken in pieces that fit the processor's cache.
-_PIECE = 1 << 16
 
 
 class Stack(NamedTuple):
@@ -31,6 +32,9 @@ class Stack(NamedTuple):
     effects: Floats
     component: Ints
     component_size: Ints
+    has_lists: bool
+    # Only in a stack of one group.
+    luce: Luce | None = None
 
 
 class Curvature(Protocol):
@@ -49,15 +53,18 @@ class Curvature(Protocol):
 def iterate(stack: Stack, curvature: Curvature) -> tuple[Floats, Floats, Floats]:
     """The parameters, their variances and their prior variances, each shaped (groups, size)."""
     is_entity = stack.effects == 0
-    x = np.zeros(is_entity.shape)
+    x, variance = np.zeros((2, *is_entity.shape))
+    doubt = np.zeros(x.shape[1])
     width2 = np.full((len(x), 1), START_WIDTH2)
     moving = np.ones(len(x), bool)
-    residual, pairs = np.empty(len(stack.wins)), np.empty(len(stack.wins))
+    residual, pairs, doubts = np.zeros((3, len(stack.wins)))
     for step_number in range(_MAX_STEPS):
-        for start in range(0, len(pairs), _PIECE):
-            piece = slice(start, start + _PIECE)
-            flattening = attenuation(curvature.gap_variance(piece)) if step_number else 1.0
-            chance = logistic(flattening * _logits(stack, x.ravel(), piece))
+        pace = 1.0 if step_number < _DAMPED_FROM else _DAMPED_PACE
+        for piece in pieces(len(pairs)):
+            if step_number:
+                doubts[piece] += pace * (curvature.gap_variance(piece) - doubts[piece])
+            logits, flattening = flattened(_logits(stack, x.ravel(), piece), doubts[piece], stack.has_lists)
+            chance = logistic(logits)
             expected = stack.total[piece] * chance
             residual[piece] = stack.wins[piece] - expected
             pairs[piece] = expected * (1 - chance) * flattening
@@ -66,6 +73,11 @@ def iterate(stack: Stack, curvature: Curvature) -> tuple[Floats, Floats, Floats]
         for sign, slot in zip(SIGNS, stack.slots, strict=False):
             gradient += sign * sums(slot, residual, x.size).reshape(x.shape)
             diagonal += sums(slot, pairs, x.size).reshape(x.shape)
+        if stack.luce:
+            doubt += pace * (variance[0] - doubt)
+            stack.luce.move_to(x[0], doubt)
+            gradient += stack.luce.gradient.T
+            diagonal += stack.luce.diagonal.T
         # The slight excess keeps the Hessian invertible under huge weights.
         step, variance = curvature.solve(pairs, diagonal * (1 + 1e-13), gradient, moving)
         step *= moving[:, None] * _LONGEST_STEP / abs(step).max(1, keepdims=True, initial=_LONGEST_STEP)

@@ -5,65 +5,81 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from streamrank import limits
+from streamrank.models.choices import EVEN, Choices
+from streamrank.models.problem import flattened, logistic
 from streamrank.settings import Settings
-from streamrank.votes import kinds
-from streamrank.votes.arrays import Floats, Ints, Mask, spans, sums
-from streamrank.votes.lists import Lists, lists_of
+from streamrank.votes.arrays import Floats, Ints, Mask, spans
+from streamrank.votes.lists import Lists, ListVotes, lists_of
 from streamrank.votes.view import Votes
 
 _DAY = 86_400_000
-_EVEN = np.ones(limits.LIST_LENGTH)
-_APPEAL_ROUNDS, _PRIOR_PICKS = 3, 2.0
+_APPEAL_ROUNDS = 3
 # A long list has quadratically many pairs. Once a board's lists have this many more than _PARTNERS for each
 # entity listed, each entity meets only that many evenly spaced others, and the cost stays linear.
 _ALL_PAIRS_UP_TO, _PARTNERS = 4_000_000, 12
+# Picks stay whole once breaking them up would add this many pairs.
+_WHOLE_FROM = 200_000
 
 
-class Picks(NamedTuple):
+class BrokenPicks(NamedTuple):
     """The pairs that came from picks out of a list, whose weights depend on the strengths."""
 
     pairs: slice
-    # Places in the columns of `lists`.
+    # Places in the lists.
     picked: Ints
     passed: Ints
-    lists: Lists
-    # For each place, its position; or 0 throughout a request's list, whose random order biases nothing.
-    position: Ints
-    is_picked: Mask
-    # For each list, how many it picked, or 0 if it says nothing.
-    counts: Ints
 
 
 class Pairs:
     """Columns with one item a pair: the comparisons, then the picks, then the orderings."""
 
-    def __init__(self, votes: Votes, has_lists: bool) -> None:
+    def __init__(self, votes: Votes, has_lists: bool, *, every_pick: bool = True) -> None:
+        """Without `every_pick`, the picks are left whole in `choices` if they would make many pairs."""
         self.votes, self.entities = votes, len(votes.names)
         self.rows, self.first, self.second, self.score, self.weight = votes.comparisons()
         self.comparisons = len(self.rows)
         self.appearances = np.bincount(np.append(self.first, self.second), minlength=self.entities)
-        self.picks: Picks | None = None
-        self.unjoined_clicks = 0
-        if has_lists:
-            lists = lists_of(votes)
-            self.unjoined_clicks = lists.unjoined_clicks
-            self._add_lists(lists)
+        self.choices: Choices | None = None
+        self.broken: BrokenPicks | None = None
+        choices, orderings, self.unjoined_clicks = lists_of(votes) if has_lists else ListVotes()
+        self.has_lists = bool(choices or orderings)
+        for lists in filter(None, (choices, orderings)):
+            np.add.at(self.appearances, lists.entity, 1)
+        if choices:
+            self.choices = Choices(choices, votes.ledger.solicited.take(choices.rows) == 0)
+            if every_pick or not _is_better_whole(self.choices, int(np.count_nonzero(self.appearances))):
+                self._add_picks(self.choices)
+        if orderings:
+            self._add_orderings(orderings)
 
-    def weigh_picks(self, attention: Floats = _EVEN, rounds: int = _APPEAL_ROUNDS) -> None:
+    def weigh_picks(self, attention: Floats = EVEN, rounds: int = _APPEAL_ROUNDS) -> None:
         """A pick beats each entity passed over, weighted by the chance that one of the two is picked.
 
         With that weight the pairs have the gradient and the information of the Luce model, so a list
         counts as one observation, however long it is. `attention` is what each position is expected to draw.
         """
-        if self.picks is not None:
-            share = _shares(self.picks, self.entities, attention, rounds)
-            self.weight[self.picks.pairs] *= share[self.picks.picked] + share[self.picks.passed]
+        if self.choices and self.broken:
+            share = self.choices.shares(self.entities, attention, rounds)
+            self.weight[self.broken.pairs] *= share[self.broken.picked] + share[self.broken.passed]
 
     def decay(self, settings: Settings, now: int) -> None:
-        if settings.half_life_days:
-            age = now - self.votes.ledger.time.take(self.rows)
-            self.weight = self.weight * 0.5 ** (age / (settings.half_life_days * _DAY))
+        def left(rows: Ints, days: float) -> Floats:
+            share: Floats = 0.5 ** ((now - self.votes.ledger.time.take(rows)) / (days * _DAY))
+            return share
+
+        if days := settings.half_life_days:
+            self.weight = self.weight * left(self.rows, days)
+            if self.choices:
+                self.choices.weight = left(self.choices.lists.rows[self.choices.of_list], days)
+
+    def outlook(self, strength: Floats, variance: Floats, lean: Floats) -> tuple[Floats, Floats]:
+        """Under a fit, the chance that the first of each pair wins, and how far doubt flattens its slope."""
+        gap, doubt = (
+            strength[self.first] - strength[self.second],
+            variance[self.first] + variance[self.second],
+        )
+        logits, flattening = flattened(gap + lean, doubt, self.has_lists)
+        return logistic(logits), flattening
 
     def has_sides(self) -> Mask:
         """Comparisons, except those tagged as played on neutral ground."""
@@ -74,93 +90,53 @@ class Pairs:
         sided[: self.comparisons] = ~neutral[places]
         return sided
 
-    def _add_lists(self, lists: Lists) -> None:
-        count = len(lists.rows)
-        owner = np.arange(count).repeat(lists.sizes)
-        is_ordering = lists.kinds == kinds.ORDERING
-        in_ordering = is_ordering.repeat(lists.sizes)
-        picked = np.flatnonzero((lists.tier == 0) & ~in_ordering)
-        passed = np.flatnonzero((lists.tier == 1) & ~in_ordering)
-        picks = np.bincount(owner[picked], minlength=count)
-        passes = (lists.sizes - picks) * ~is_ordering
-        informative = (picks * passes > 0) | (is_ordering & (lists.sizes > 1))
-        self.appearances += np.bincount(
-            lists.entity[informative.repeat(lists.sizes)], minlength=self.entities
-        )
-        of_pick, ranked = owner[picked], np.flatnonzero(in_ordering)
-        later = lists.sizes[owner[ranked]] - 1 - lists.position[ranked]
-        thin = passes[of_pick].sum() + later.sum() > _ALL_PAIRS_UP_TO + _PARTNERS * len(owner)
-        pick, partner, weight = _partners((passes.cumsum() - passes)[of_pick], passes[of_pick], thin)
-        if len(pick):
-            picked, passed = picked[pick], passed[partner]
-            position = lists.position * (self.votes.ledger.solicited.take(lists.rows) == 0).repeat(
-                lists.sizes
-            )
-            where, counts = slice(len(self.rows), len(self.rows) + len(pick)), picks * (passes > 0)
-            is_picked = (lists.tier == 0) & (counts > 0).repeat(lists.sizes)
-            self.picks = Picks(where, picked, passed, lists, position, is_picked, counts)
-            self._extend(
-                lists.rows[of_pick][pick],
-                lists.entity[picked],
-                lists.entity[passed],
-                np.ones(len(pick)),
-                weight,
-            )
-        if len(ranked):
-            place, worse, weight = _partners(ranked + 1, later, thin)
-            better = ranked[place]
-            score = np.where(lists.tier[better] == lists.tier[worse], 0.5, 1.0)
-            # The weight at which the pairs carry as much information as the whole order does.
-            weight *= 3 / (lists.sizes[owner[better]] + 1)
-            self._extend(lists.rows[owner[better]], lists.entity[better], lists.entity[worse], score, weight)
+    def _add_picks(self, choices: Choices) -> None:
+        lists, passes = choices.lists, choices.lists.sizes - choices.counts
+        pick, partner, weight = _partners((passes.cumsum() - passes)[choices.of_list], choices.rivals, lists)
+        picked, passed = choices.picked[pick], np.flatnonzero(lists.mark == 0)[partner]
+        self.broken = BrokenPicks(slice(len(self.rows), len(self.rows) + len(pick)), picked, passed)
+        self._extend(lists, lists.rows[choices.of_list][pick], picked, passed, np.ones(len(pick)), weight)
 
-    def _extend(self, rows: Ints, first: Ints, second: Ints, score: Floats, weight: Floats) -> None:
-        columns: list[Any] = [rows, first, second, score, weight]
+    def _add_orderings(self, lists: Lists) -> None:
+        sizes = lists.sizes.repeat(lists.sizes)
+        better, worse, weight = _partners(np.arange(1, len(sizes) + 1), sizes - 1 - lists.positions(), lists)
+        score = np.where(lists.mark[better] == lists.mark[worse], 0.5, 1.0)
+        # The weight at which the pairs carry as much information as the whole order does.
+        weight *= 3 / (sizes[better] + 1)
+        self._extend(lists, lists.rows.repeat(lists.sizes)[better], better, worse, score, weight)
+
+    def _extend(
+        self, lists: Lists, rows: Ints, first: Ints, second: Ints, score: Floats, weight: Floats
+    ) -> None:
+        """`first` and `second` are places in the lists."""
+        entity = lists.entity.astype(np.int64)
+        columns: list[Any] = [rows, entity[first], entity[second], score, weight]
         if len(self.rows):
             earlier = (self.rows, self.first, self.second, self.score, self.weight)
             columns = list(map(np.append, earlier, columns))
         self.rows, self.first, self.second, self.score, self.weight = columns
 
 
-def _shares(picks: Picks, entities: int, attention: Floats, rounds: int) -> Floats:
-    """Roughly, each listed entity's chance of being its list's pick, by a few steps of Hunter's MM algorithm.
-
-    An error here makes the fit a little less sharp, and does not bias it.
-    """
-    lists, positions = picks.lists, int(picks.position.max()) + 1
-    starts, attention = lists.sizes.cumsum() - lists.sizes, attention[:positions]
-    factors = [(lists.entity, np.ones(entities)), (picks.position, np.ones(positions))]
-    for step in range(rounds + 1):
-        appeal: Floats = factors[0][1].take(lists.entity)
-        appeal *= (attention * factors[1][1]).take(picks.position)
-        scale = (picks.counts if step < rounds else 1) / np.add.reduceat(appeal, starts)
-        appeal *= scale.repeat(lists.sizes)
-        if step < rounds:
-            group, factor = factors[step % 2]
-            expected = sums(group, appeal, len(factor))
-            found = np.bincount(group[picks.is_picked], minlength=len(factor))
-            factor[:] = (found + _PRIOR_PICKS) / (expected / factor + _PRIOR_PICKS)
-    return appeal
+def _is_better_whole(choices: Choices, entities: int) -> bool:
+    """With under a pick an entity, doubt is so wide that it must be allowed for pair by pair."""
+    picks, pairs = len(choices.picked), int(choices.rivals.sum())
+    return pairs - picks >= _WHOLE_FROM and picks >= entities and not _are_too_many(pairs, choices.lists)
 
 
-def _partners(starts: Ints, counts: Ints, thin: bool) -> tuple[Ints, Ints, Floats]:
+def _are_too_many(pairs: int, lists: Lists) -> bool:
+    return pairs > _ALL_PAIRS_UP_TO + _PARTNERS * len(lists.entity)
+
+
+def _partners(starts: Ints, counts: Ints, lists: Lists) -> tuple[Ints, Ints, Floats]:
     """Pairs each item with a span of others: the item, the other, and how many pairs each stands for."""
     items = np.arange(len(starts))
-    if not thin:
+    if not _are_too_many(int(counts.sum()), lists):
         return items.repeat(counts), spans(starts, counts), np.ones(counts.sum())
     stride = np.maximum(-(-counts // _PARTNERS), 1)
     phase = (np.random.PCG64(0).random_raw(len(starts)) >> np.uint64(1)).astype(np.int64) % stride
     taken = -(-(counts - phase) // stride)
     item = items.repeat(taken)
     return item, (starts + phase)[item] + stride[item] * spans(0 * starts, taken), stride[item].astype(float)
-
-
-def position_curve(settings: Settings, positions: int) -> Floats:
-    """What each position is expected to add, in logits. Past a given curve, attention is 1 / position."""
-    given = np.array(settings.position_curve or (1.0,))
-    rest = given[-1] * len(given) / np.arange(len(given) + 1, positions + 1)
-    attention: Floats = np.append(given, rest)[:positions] / given[0]
-    return np.log(attention)
 
 
 def _is_neutral(tags: str) -> bool:

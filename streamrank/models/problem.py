@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 from streamrank.votes.arrays import Floats, Ints
@@ -13,6 +14,24 @@ POINTS_PER_LOGIT = 400 / math.log(10)
 START_WIDTH2 = 2.0
 SIGNS = (1.0, -1.0, 1.0, -1.0)
 NO_EFFECTS = np.zeros(0)
+# In variances. In simulations, intervals cover best a little above the true half.
+_LONGEST_MOVE = 0.65
+
+
+class Picks(NamedTuple):
+    """Picks out of whole lists. A side is an entity at a position, with logit = x[both] + offset."""
+
+    # Where the positions' effects lie in x.
+    positions: slice
+    # One item a side.
+    entity: Ints
+    position: Ints
+    offset: Floats
+    # (picks, sides): 1 for the side that was picked, and for each that was passed over.
+    rivals: csr_array
+    # One item a pick.
+    picked: Ints
+    weight: Floats
 
 
 class Problem(NamedTuple):
@@ -28,6 +47,9 @@ class Problem(NamedTuple):
     offset: Floats | None = None
     # The prior precision of each effect.
     effects: Floats = NO_EFFECTS
+    has_lists: bool = False
+    # Beside the pairs.
+    picks: Picks | None = None
 
 
 class Solution(NamedTuple):
@@ -51,3 +73,17 @@ def logistic(logits: Floats) -> Floats:
 def attenuation(variance: Floats) -> Floats:
     """How far doubt about a gap flattens the chance of winning."""
     return 1 / np.sqrt(1 + math.pi / 8 * variance)
+
+
+def flattened(gap: Floats, variance: Floats, in_lists: bool) -> tuple[Floats, Floats]:
+    """The logit of the chance of winning under doubt about the gap, and its slope in the gap.
+
+    Attenuation overstates what doubt does to a wide gap, which in truth moves by about half its variance
+    at most. An outsider in a list meets many wide gaps at once, so there the move is capped.
+    """
+    slope = attenuation(variance)
+    if not in_lists:
+        return slope * gap, slope
+    most, loss = _LONGEST_MOVE * variance + 1e-12, 1 - slope
+    reached = np.tanh(loss * gap / most)
+    return gap - most * reached, 1 - loss * (1 - reached**2)

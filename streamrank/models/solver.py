@@ -4,13 +4,14 @@ A group has its own prior width. It is a connected component, or a whole board i
 components together. Solving many boards at once costs little more than solving one.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from streamrank.models.components import components
 from streamrank.models.dense import DenseCurvature
+from streamrank.models.luce import Luce
 from streamrank.models.newton import Stack, iterate
 from streamrank.models.problem import START_WIDTH2, Problem, Solution
 from streamrank.models.sparse import SparseCurvature
@@ -23,9 +24,12 @@ _CELLS_AT_ONCE = 1 << 18
 
 def solve(problems: Sequence[Problem]) -> list[Solution]:
     solutions: dict[int, Solution] = {}
+    by_shape: defaultdict[int | tuple[int, bool], list[int]] = defaultdict(list)
+    for index, problem in enumerate(problems):
+        # One with whole picks is large, and is solved alone.
+        by_shape[index if problem.picks else (len(problem.slots), problem.has_lists)].append(index)
     with one_thread():
-        for slot_count in {len(problem.slots) for problem in problems}:
-            alike = [index for index, problem in enumerate(problems) if len(problem.slots) == slot_count]
+        for alike in by_shape.values():
             solutions.update(zip(alike, _solve_alike([problems[index] for index in alike]), strict=True))
     return [solutions[index] for index in range(len(problems))]
 
@@ -34,7 +38,7 @@ def _solve_alike(problems: list[Problem]) -> Iterator[Solution]:
     sizes = np.array([problem.entities + len(problem.effects) for problem in problems])
     starts = sizes.cumsum() - sizes
     whole, effects = _joined(problems, starts)
-    component = _components(whole)
+    component = components(whole)
     component_size = np.bincount(component, minlength=whole.entities)[component]
     board_start = starts.repeat(sizes)
     x, variance, width2 = np.zeros(whole.entities), *np.full((2, whole.entities), START_WIDTH2)
@@ -47,8 +51,11 @@ def _solve_alike(problems: list[Problem]) -> Iterator[Solution]:
             effects[members],
             local[component[members]],
             component_size[members],
+            whole.has_lists,
+            whole.picks and Luce(whole.picks, whole.entities),
         )
-        curvature = DenseCurvature(stack) if members.shape[1] <= DENSE_LIMIT else SparseCurvature(stack)
+        is_small = members.shape[1] <= DENSE_LIMIT and not whole.picks
+        curvature = DenseCurvature(stack) if is_small else SparseCurvature(stack)
         x[members], variance[members], width2[members] = iterate(stack, curvature)
     if not np.isfinite(x + variance).all():
         raise ArithmeticError("the fit did not converge")
@@ -64,7 +71,7 @@ def _joined(problems: list[Problem], starts: Ints) -> tuple[Problem, Floats]:
     for start, problem in zip(starts.tolist(), problems, strict=True):
         if len(problem.effects):
             effects[start + problem.entities :][: len(problem.effects)] = problem.effects
-    _, slots, wins, total, offset, _ = problems[0]
+    _, slots, wins, total, offset, _, has_lists, picks = problems[0]
     if len(problems) > 1:
         shifts = starts.repeat([len(problem.wins) for problem in problems])
         slots = tuple(
@@ -77,15 +84,7 @@ def _joined(problems: list[Problem], starts: Ints) -> tuple[Problem, Floats]:
     if not (met := total > 0).all():
         slots, wins, total = tuple(slot[met] for slot in slots), wins[met], total[met]
         offset = None if offset is None else offset[met]
-    return Problem(len(effects), slots, wins, total, offset), effects
-
-
-def _components(problem: Problem) -> Ints:
-    size = problem.entities
-    graph = coo_array((np.ones(len(problem.wins), bool), problem.slots[:2]), shape=(size, size))
-    labels = connected_components(graph, directed=False)[1]
-    lowest: Ints = np.unique(labels, return_index=True)[1]
-    return lowest[np.asarray(labels, np.int64)]
+    return Problem(len(effects), slots, wins, total, offset, has_lists=has_lists, picks=picks), effects
 
 
 def _stacks(group: Ints, pair_members: Ints) -> Iterator[tuple[Ints, Ints, Ints | slice]]:

@@ -1,5 +1,7 @@
 """One large group: conjugate gradients for the steps, and sampling for the variances. No n-by-n table."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -7,10 +9,15 @@ from scipy.sparse import csc_array, csr_array
 
 from streamrank.models.newton import Stack
 from streamrank.models.problem import SIGNS
+from streamrank.models.shortcut import Shortcut
+from streamrank.models.threads import both
 from streamrank.votes.arrays import Floats, Ints, Mask, grouped, sums
 
-_SAMPLES = 16
+# The second lot is drawn unless the first finds that sampling adds only a slight share to the variances.
+_SAMPLES, _SLIGHT_MEAN, _SLIGHT_MOST = (4, 12), 0.03, 0.25
 _MAX_ITERATIONS = 500
+# From the result, in standard deviations.
+_FAR = 0.02
 _PIECE = 1 << 14
 _SIGNS_OF_OCTET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32) * 2 - 1
 
@@ -32,25 +39,35 @@ class _Block:
     def fill(self, pairs: Floats) -> None:
         self.matrix.data = pairs if self._places is None else sums(self._places, pairs, len(self.matrix.data))
 
+    def times(self, columns: Floats) -> Floats:
+        sides = self.matrix, self.matrix.T
+        product: Floats = self.sign * np.add(*both(lambda side: sides[side] @ columns, self.matrix.nnz))
+        return product
+
 
 class SparseCurvature:
     def __init__(self, stack: Stack) -> None:
         self._stack, self._size = stack, stack.effects.size
+        self._free_shifts = _free_shifts(stack)
         self._blocks = [
             _Block(sign * other_sign, slot, other, self._size)
             for (sign, slot), (other_sign, other) in combinations(zip(SIGNS, stack.slots, strict=False), 2)
         ]
 
     def solve(self, pairs: Floats, diagonal: Floats, gradient: Floats, moving: Mask) -> tuple[Floats, Floats]:
-        self._pairs, self._diagonal = pairs, diagonal.T
-        self._own = self._diagonal.copy()
+        luce, own = self._stack.luce, diagonal.T.copy()
+        # The products with whole picks include their share of the diagonal.
+        self._pairs, self._diagonal = pairs, diagonal.T - (luce.diagonal if luce else 0)
         for block in self._blocks:
             block.fill(pairs)
         if len(self._blocks) > 1:
             # A pair with one effect on both sides says nothing about that effect.
-            self._own -= 2 * self._blocks[-1].matrix.diagonal()[:, None]
-        self._variance = 1 / self._own.T
-        return self._conjugate_gradients(gradient.T, 1e-2).T, self._variance
+            own -= 2 * self._blocks[-1].matrix.diagonal()[:, None]
+        self._shortcut = Shortcut(own, luce.coupling() if luce else None)
+        self._variance = 1 / own.T
+        # A product with whole picks is dear, and the shortcut alone gives nearly all of an early step.
+        is_rough = luce is not None and (gradient.T**2 / own).max() > _FAR**2
+        return self._conjugate_gradients(gradient.T, 0.2 if is_rough else 0.01).T, self._variance
 
     def gap_variance(self, piece: slice) -> Floats:
         first, second = self._stack.slots[:2]
@@ -62,55 +79,82 @@ class SparseCurvature:
         Siden, Lindgren, Bolin and Villani 2018, "Efficient covariance approximations for large sparse
         precision matrices", call this Rao-Blackwellised Monte Carlo.
         """
-        noise = self._noise()
-        samples = self._conjugate_gradients(noise, 1e-3)
-        component, size = self._stack.component[0], self._stack.component_size.T
-        means = np.column_stack([sums(component, column, self._size) for column in samples.T])[component]
-        own_share = np.where(size > 1, 1 - 1 / size, 1)
-        rest = samples - (size > 1) * means / size - own_share * noise / self._own
-        variance: Floats = own_share**2 / self._own + (rest**2).mean(1, keepdims=True)
-        return variance.T
+        shortcut, size, bits = self._shortcut, self._stack.component_size[0], np.random.PCG64(0)
+        known = np.where(size > 1, 1 - 1 / size, 1) / shortcut.diagonal[:, 0]
+        known += (self._centred(shortcut.spread) ** 2).sum(1)
+        sampled = np.zeros((self._size, 0))
+        for count in _SAMPLES:
+            noise = self._centred(self._noise(partial(_random_signs, bits, count)))
+            missed = self._conjugate_gradients(noise, 1e-4) - self._centred(shortcut.solve(noise))
+            sampled = np.hstack([sampled, missed**2])
+            share = (sampled.mean(1) / known)[self._stack.effects[0] == 0]
+            if share.mean() < _SLIGHT_MEAN and share.max() < _SLIGHT_MOST:
+                break
+        variance: Floats = known + sampled.mean(1)
+        return variance[None]
 
-    def _noise(self) -> Floats:
-        """Columns whose covariance is the Hessian. The raw bits of a seeded PCG64 never change."""
-        slots, bits = self._stack.slots, np.random.PCG64(0)
+    def _noise(self, signs: Callable[[int], Floats]) -> Floats:
+        """Columns whose covariance is the Hessian."""
+        slots = self._stack.slots
         prior = self._diagonal[:, 0] - sum(sums(slot, self._pairs, self._size) for slot in slots)
-        noise: Floats = np.sqrt(prior.clip(0))[:, None] * _random_signs(bits, self._size)
+        noise: Floats = np.sqrt(prior.clip(0))[:, None] * signs(self._size)
         at_once = max(_PIECE, 4 * self._size)
         for start in range(0, len(self._pairs), at_once):
             roots = np.sqrt(self._pairs[start : start + at_once], dtype=np.float32)
             cells = np.multiply.outer(roots, np.array(SIGNS[: len(slots)], np.float32))
             rows = np.column_stack([slot[start : start + at_once] for slot in slots])
             layout = (cells.ravel(), rows.ravel(), np.arange(0, cells.size + 1, len(slots)))
-            noise += csc_array(layout, shape=(self._size, len(roots))) @ _random_signs(bits, len(roots))
+            noise += csc_array(layout, shape=(self._size, len(roots))) @ signs(len(roots))
+        if self._stack.luce:
+            noise += self._stack.luce.noise(signs)
         return noise
+
+    def _centred(self, columns: Floats) -> Floats:
+        centred: Floats = columns - self._free_shifts.T @ (self._free_shifts @ columns)
+        return centred
 
     def _times(self, columns: Floats) -> Floats:
         product = self._diagonal * columns
+        if self._stack.luce:
+            product += self._stack.luce.times(columns)
         for block in self._blocks:
-            product += block.sign * (block.matrix @ columns + block.matrix.T @ columns)
+            product += block.times(columns)
         return product
 
     def _conjugate_gradients(self, targets: Floats, tolerance: float) -> Floats:
         """Solves for every column in one pass over the matrix, which SciPy's `cg` cannot."""
-        solution, residual = np.zeros_like(targets), targets.copy()
-        direction = residual / self._own
+        solution, residual = np.zeros_like(targets), self._centred(targets)
+        direction = self._shortcut.solve(residual)
         error = (residual * direction).sum(0)
         enough = tolerance**2 * error
         for _ in range(_MAX_ITERATIONS):
             if (error <= enough).all():
                 break
-            product = self._times(direction)
+            product = self._centred(self._times(self._centred(direction)))
             length = error / (direction * product).sum(0)
             solution += length * direction
             residual -= length * product
-            scaled = residual / self._own
+            scaled = self._shortcut.solve(residual)
             error, previous = (residual * scaled).sum(0), error
             direction = scaled + error / previous * direction
-        return solution
+        return self._centred(solution)
 
 
-def _random_signs(bits: np.random.PCG64, count: int) -> Floats:
-    """`count` rows of -1 or 1, one column for each sample."""
-    octets = bits.random_raw(count * _SAMPLES // 64 + 1).astype("<u8").view(np.uint8)[: count * _SAMPLES // 8]
-    return _SIGNS_OF_OCTET.take(octets, axis=0).reshape(count, _SAMPLES)
+def _free_shifts(stack: Stack) -> csr_array:
+    """Unit rows along which no vote says anything: all of a component moving together, or all positions.
+
+    The prior alone holds those at zero. Iterating would find that slowly, so they are left out.
+    """
+    label = stack.component[0].copy()
+    if stack.luce:
+        label[stack.luce.positions] = stack.luce.positions.start
+    size = np.bincount(label)[label]
+    free = np.flatnonzero(size > 1)
+    labels, rows = np.unique(label[free], return_inverse=True)
+    return csr_array((size[free] ** -0.5, (rows, free)), shape=(len(labels), len(label)))
+
+
+def _random_signs(bits: np.random.PCG64, columns: int, rows: int) -> Floats:
+    """-1 or 1 each. The raw bits of a seeded PCG64 never change."""
+    octets = bits.random_raw(rows * columns // 64 + 1).astype("<u8").view(np.uint8)
+    return _SIGNS_OF_OCTET.take(octets, axis=0).ravel()[: rows * columns].reshape(rows, columns)

@@ -9,6 +9,14 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
+_PIECE = 1 << 16
+
+
+def pieces(items: int, work: int | None = None) -> list[slice]:
+    """Runs of items that fit the processor's cache. `work` is the size of all that the items stand for."""
+    step = max(_PIECE * items // (work or items or 1), 1)
+    return [slice(start, start + step) for start in range(0, items, step)]
+
 
 def spans(starts: Ints, sizes: Ints) -> Ints:
     """The indexes start, start + 1, ... of each span, one span after another."""

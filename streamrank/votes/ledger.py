@@ -64,6 +64,8 @@ class Ledger:
         # A click names no entity into being: it keeps its impression's key and its entity's hash.
         self.click_rows = Column("I")
         self.links = bytearray()
+        # A cache of the row that each click names, or -1 if that had not come when last sought.
+        self._targets = Column("q")
         # The JSON of what an entity, settings or retraction row says.
         self.details: dict[int, str] = {}
 
@@ -76,8 +78,22 @@ class Ledger:
         return [row for row in rows if self.kind[row] == kind]
 
     def links_of(self, click_rows: Ints) -> NDArray[np.void]:
-        places = np.frombuffer(self.click_rows, np.uint32).searchsorted(click_rows.astype(np.uint32))
-        return np.frombuffer(self.links, LINK).take(places)
+        return np.frombuffer(self.links, LINK).take(self._places_of(click_rows))
+
+    def targets_of(self, click_rows: Ints) -> tuple[Ints, NDArray[np.uint64]]:
+        """The row that each click names, or -1; and the start of its entity's hash."""
+        links, places = np.frombuffer(self.links, LINK), self._places_of(click_rows)
+        # The new clicks of every board are looked up together, which costs far less than board by board.
+        if len(self._targets) < len(links):
+            self._targets.frombytes(self.keys.find_all(links["impression"][len(self._targets) :]).tobytes())
+        targets = self._targets.take(places)
+        if len(early := np.flatnonzero(targets < 0)):
+            targets[early] = self.keys.find_all(links["impression"][places[early]])
+            np.frombuffer(self._targets, np.int64)[places[early]] = targets[early]
+        return targets, np.ascontiguousarray(links.take(places)["entity"]).view(np.uint64)[::2]
+
+    def _places_of(self, click_rows: Ints) -> Ints:
+        return np.frombuffer(self.click_rows, np.uint32).searchsorted(click_rows.astype(np.uint32))
 
     def content(self, board: str, row: int) -> tuple[Any, ...]:
         """All that a row says, its time aside."""

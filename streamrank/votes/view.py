@@ -104,5 +104,8 @@ class Votes:
         return Comparisons(rows, a, b, _SCORE_OF_KIND.take(row_kinds), self.ledger.weight.take(rows))
 
     def entities_at(self, places: Ints) -> Ints:
-        members = self.ledger.members.take(places)
+        return self.renumbered(self.ledger.members.take(places))
+
+    def renumbered(self, members: Ints) -> Ints:
+        """From the track's numbers to ours, with -1 for an entity that no counted event mentions."""
         return members.astype(np.int64) if self._numbers is None else self._numbers[members]

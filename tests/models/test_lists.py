@@ -1,10 +1,11 @@
+import math
 from random import Random
 
 import numpy as np
 import pytest
 
 from streamrank import Board
-from streamrank.models import pairs
+from streamrank.models import newton, pairs
 from streamrank.models.problem import POINTS_PER_LOGIT
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, settings, vote
@@ -93,6 +94,7 @@ def test_long_lists_are_thinned_to_linear_cost_and_rank_alike(monkeypatch):
         shown = rng.permutation(order).tolist()
         events += [event("ordering", order=[[name] for name in order])]
         events += [event("choice", shown=shown, chosen=order[:80], request=str(number))]
+    monkeypatch.setattr(pairs, "_WHOLE_FROM", math.inf)
     whole, board = ranked(events), Board("b")
     monkeypatch.setattr(pairs, "_ALL_PAIRS_UP_TO", 0)
     board.apply(events)
@@ -107,3 +109,106 @@ def test_a_board_of_clicks_asks_nothing_until_a_strategy_is_set():
     assert board.propose(3) == []
     board.apply([settings(strategy="adaptive")])
     assert len(board.propose(3)) == 3
+
+
+def clicks_on(rng, strengths, lists):
+    return list(worlds.click_events(lists, worlds.luce_clicks(rng, strengths, lists)))
+
+
+def several_picks(rng, strengths, lists):
+    """Each entity is picked or not on its own."""
+    picked = rng.logistic(size=lists.shape) < strengths[lists] - np.log(np.arange(1, lists.shape[1] + 1)) + 1
+    names = np.char.add("e", lists.astype(str))
+    return [
+        event("choice", shown=n.tolist(), chosen=n[p].tolist()) for n, p in zip(names, picked, strict=True)
+    ]
+
+
+def as_pairs_and_whole(monkeypatch, events, **chosen):
+    rankings = []
+    for whole_from in (math.inf, 0):
+        monkeypatch.setattr(pairs, "_WHOLE_FROM", whole_from)
+        board = Board("b", **chosen)
+        board.apply(events)
+        found = pairs.Pairs(board.state.evidence.votes, has_lists=True, every_pick=False)
+        assert (found.broken is None) == (whole_from == 0)
+        rankings.append(board.ranking())
+    return rankings
+
+
+def assert_alike(one, other):
+    """To within a fraction of each interval."""
+    others = {entry.entity: entry for entry in other.entries}
+    for entry in one.entries:
+        same, width = others[entry.entity], entry.high - entry.low
+        assert (same.comparisons, same.component) == (entry.comparisons, entry.component)
+        assert same.rating == pytest.approx(entry.rating, abs=width / 4)
+        assert same.high - same.low == pytest.approx(width, rel=0.3)
+
+
+@pytest.mark.parametrize("users", [clicks_on, several_picks])
+@pytest.mark.parametrize(("size", "spread"), [(100, 1), (1500, 1), (400, 3.5)])
+def test_picks_fitted_whole_agree_with_pairs_and_both_cover_the_truth(monkeypatch, users, size, spread):
+    rng = np.random.default_rng(size)
+    strengths = spread * rng.normal(size=size)
+    events = users(rng, strengths, worlds.displayed_lists(rng, size, 8_000, 10))
+    broken, whole = as_pairs_and_whole(monkeypatch, events)
+    assert worlds.tau(whole, strengths) > worlds.tau(broken, strengths) - 0.005
+    assert whole.position_effects == pytest.approx(broken.position_effects, abs=30)
+    assert np.mean(list(ratings(whole).values())) == pytest.approx(1500, abs=1e-4)
+    assert 0.88 < worlds.coverage(broken, strengths) <= 1
+    assert 0.88 < worlds.coverage(whole, strengths) < 0.99
+
+
+def test_whole_picks_share_a_board_with_every_other_kind_of_vote(monkeypatch):
+    rng = np.random.default_rng(1)
+    strengths = rng.normal(size=60)
+    lists = worlds.displayed_lists(rng, 30, 3_000, 6)
+    events = [
+        *(each | {"time": 1} for each in several_picks(rng, -strengths, lists)),
+        *clicks_on(rng, strengths, lists),
+        *(each | {"request": str(n)} for n, each in enumerate(several_picks(rng, strengths, 30 + lists))),
+        *worlds.random_votes(rng, strengths[:30], 2_000),
+        event("ordering", order=[["e1"], ["e2", "apart"]], time=10**12),
+        event("impression", id="unclicked", shown=["alone", "e1"]),
+        event("retraction", event="i0"),
+    ]
+    events.insert(3_000, vote("e1", "e2", time=10**12))
+    broken, whole = as_pairs_and_whole(monkeypatch, events, side_bias=True, half_life_days=1)
+    assert_alike(broken, whole)
+    assert (whole.components, whole.unjoined_clicks) == (3, 1)
+    assert whole.side_bias == pytest.approx(broken.side_bias, abs=3)
+
+
+def test_whole_picks_in_a_fixed_order_stay_in_doubt(monkeypatch):
+    rng = np.random.default_rng(2)
+    events = clicks_on(rng, rng.normal(size=8), np.tile(np.arange(8), (5_000, 1)))
+    broken, whole = as_pairs_and_whole(monkeypatch, events)
+    assert_alike(broken, whole)
+    assert min(entry.high - entry.low for entry in whole.entries) > 200
+
+
+def test_whole_picks_that_all_answer_requests_have_no_position_effects(monkeypatch):
+    rng = np.random.default_rng(3)
+    picks = several_picks(rng, rng.normal(size=40), worlds.displayed_lists(rng, 40, 2_000, 5, shuffle=99))
+    broken, whole = as_pairs_and_whole(monkeypatch, [e | {"request": str(n)} for n, e in enumerate(picks)])
+    assert_alike(broken, whole)
+    assert whole.position_effects is broken.position_effects is None
+
+
+def test_a_click_joins_an_impression_that_comes_after_a_ranking():
+    board = Board("b")
+    board.apply([vote("A", "B", "tie"), click("C")])
+    assert board.ranking().unjoined_clicks == 1
+    board.apply([SHOWN])
+    assert (board.ranking().unjoined_clicks, board.ranking().entries[0].entity) == (0, "C")
+
+
+@pytest.mark.parametrize("whole_from", [math.inf, 0])
+def test_a_fit_of_widely_spread_entities_comes_to_rest(monkeypatch, whole_from):
+    rng = np.random.default_rng(4)
+    events = clicks_on(rng, 3 * rng.normal(size=150), worlds.displayed_lists(rng, 150, 20_000, 10))
+    monkeypatch.setattr(pairs, "_WHOLE_FROM", whole_from)
+    usual = ratings(ranked(events))
+    monkeypatch.setattr(newton, "_MAX_STEPS", 60)
+    assert ratings(ranked(events)) == pytest.approx(usual, abs=3)
