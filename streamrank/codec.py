@@ -19,7 +19,7 @@ _decode = msgspec.json.Decoder(Event).decode
 _STRINGS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _TOO_SHORT_TO_NEST = 2 * limits.NESTING
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
 
 
 def encode(message: Any) -> bytes:
@@ -46,7 +46,7 @@ def decode(record: bytes) -> Event:
         _check_bulk(record)
     try:
         event: Event = _decode(record)
-    except _UNREADABLE:
+    except UNREADABLE:
         event = _decode_with_integer_names(record)
     if _is_special(event.board):
         _check_special_board(event)
@@ -65,7 +65,7 @@ def decode_all(records: Sequence[bytes]) -> tuple[list[Event], dict[int, str]]:
                 break
         else:
             return events, {}
-    except (InvalidEvent, *_UNREADABLE):
+    except (InvalidEvent, *UNREADABLE):
         pass
     events, causes = [], {}
     for index, record in enumerate(records):
@@ -80,7 +80,7 @@ def decode_output(record: bytes, kind: type[T]) -> T | None:
     """None for a record that streamrank cannot have written."""
     try:
         return msgspec.json.decode(record, type=kind)
-    except _UNREADABLE:
+    except UNREADABLE:
         return None
 
 
@@ -101,14 +101,14 @@ def _check_bulk(record: bytes) -> None:
 def _decode_with_integer_names(record: bytes) -> Event:
     try:
         fields = msgspec.json.decode(record)
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise InvalidEvent(f"not valid JSON: {error}" if record else "the record is empty") from None
     if type(fields) is dict:
         for field in NAME_FIELDS.intersection(fields):
             fields[field] = _digits(fields[field])
     try:
         event: Event = msgspec.convert(fields, Event)
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise InvalidEvent(_shortened(str(error))) from None
     return event
 

@@ -11,7 +11,7 @@ from streamrank import limits, settings
 from streamrank.errors import InvalidEvent
 
 EVERY_BOARD = "*"
-_ID_MARK = "\0i"
+ID_MARK = "\0i"
 _YEAR_1, _YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
@@ -60,9 +60,10 @@ class Choice(_Event, tag="choice", kw_only=True):
     request: Name | None = None
 
     def __post_init__(self) -> None:
-        _require_distinct(self.shown, "shown")
-        if strangers := set(self.chosen).difference(self.shown):
-            raise InvalidEvent(f"{min(strangers)!r} is in `chosen` but not in `shown`")
+        if len(shown := set(self.shown)) < len(self.shown):
+            raise _repeated(self.shown, "shown")
+        if not shown.issuperset(self.chosen):
+            raise InvalidEvent(f"{min(set(self.chosen) - shown)!r} is in `chosen` but not in `shown`")
 
 
 class Ordering(_Event, tag="ordering", kw_only=True):
@@ -75,7 +76,8 @@ class Ordering(_Event, tag="ordering", kw_only=True):
         names = [name for tier in self.order for name in tier]
         if len(names) > limits.LIST_LENGTH:
             raise InvalidEvent(f"`order` holds {len(names):,} entities; the limit is {limits.LIST_LENGTH:,}")
-        _require_distinct(names, "order")
+        if len(set(names)) < len(names):
+            raise _repeated(names, "order")
 
 
 class Impression(_Event, tag="impression", kw_only=True):
@@ -85,7 +87,8 @@ class Impression(_Event, tag="impression", kw_only=True):
     shown: SomeNames
 
     def __post_init__(self) -> None:
-        _require_distinct(self.shown, "shown")
+        if len(set(self.shown)) < len(self.shown):
+            raise _repeated(self.shown, "shown")
 
 
 class Click(_Event, tag="click", kw_only=True):
@@ -136,35 +139,28 @@ Event = Comparison | Choice | Ordering | Impression | Click | Entity | SettingsC
 
 
 def id_identity(board: str, event_id: str) -> str:
-    return f"{board}{_ID_MARK}{event_id}"
-
-
-def identity(event: Event) -> str | None:
-    """What makes two records one event. None when the event counts each time it is sent."""
-    if event.id is not None:
-        return id_identity(event.board, event.id)
-    if type(event) is Click:
-        return f"{event.board}\0c{len(event.impression)}:{event.impression}{event.entity}"
-    if request := getattr(event, "request", None):
-        return f"{event.board}\0r{len(request)}:{request}{event.judge or ''}"
-    return None
+    return f"{board}{ID_MARK}{event_id}"
 
 
 def identities(events: Sequence[Event]) -> list[str | None]:
-    """`identity` of each, without a call in the two commonest cases."""
-    return [
-        f"{event.board}{_ID_MARK}{event.id}"
-        if event.id is not None
-        else (None if type(event) is Comparison and event.request is None else identity(event))
-        for event in events
-    ]
+    """What makes two records one event. None for an event that counts each time it is sent."""
+    found: list[str | None] = []
+    for event in events:
+        if event.id is not None:
+            found.append(f"{event.board}{ID_MARK}{event.id}")
+        elif type(event) is Click:
+            found.append(f"{event.board}\0c{len(event.impression)}:{event.impression}{event.entity}")
+        elif request := event.request if type(event) is Comparison else getattr(event, "request", None):
+            found.append(f"{event.board}\0r{len(request)}:{request}{event.judge or ''}")
+        else:
+            found.append(None)
+    return found
 
 
 def milliseconds(time: float | datetime) -> int:
     return round(time.timestamp() * 1000 if isinstance(time, datetime) else time)
 
 
-def _require_distinct(names: Sequence[str], field: str) -> None:
-    if len(set(names)) < len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise InvalidEvent(f"{repeated!r} is in `{field}` twice")
+def _repeated(names: Sequence[str], field: str) -> InvalidEvent:
+    repeated = next(name for name in names if names.count(name) > 1)
+    return InvalidEvent(f"{repeated!r} is in `{field}` twice")

@@ -17,8 +17,8 @@ from streamrank.votes.spread import Arrivals
 # Starts the reason for rejecting a valid event that came to the wrong partition.
 MISROUTED = "misrouted: "
 _KEPT_BYTES = 4096
-# The decoded events of this many records stay in the processor's cache through all the passes over them.
-_AT_ONCE = 4096
+# This many decoded events and names stay in the processor's cache through all the passes over them.
+_OBJECTS_AT_ONCE, _FEWEST_AT_ONCE = 12_000, 1_000
 _AS_LOGGED = Lens()
 
 
@@ -61,11 +61,13 @@ class Fold:
         """Without a log behind them, records are numbered in turn and appended at their own time."""
         if offsets is None:
             offsets = range(self.position, self.position + len(records))
-        if 0 < len(records) <= _AT_ONCE:
+        if 0 < len(records) <= _FEWEST_AT_ONCE:
             return self._apply(records, offsets, times)
         whole = Folded(set(), 0, [], [])
-        for start in range(0, len(records), _AT_ONCE):
-            piece = slice(start, start + _AT_ONCE)
+        objects_a_record = 1 + len(self.ledger.members) / self.ledger.size if self.ledger.size else 3
+        at_once = max(int(_OBJECTS_AT_ONCE / objects_a_record), _FEWEST_AT_ONCE)
+        for start in range(0, len(records), at_once):
+            piece = slice(start, start + at_once)
             folded = self._apply(records[piece], offsets[piece], times[piece])
             whole.boards |= folded.boards
             whole.repeats += folded.repeats

@@ -1,39 +1,42 @@
 """Files of events: our own, an export of a log, or click telemetry."""
 
 import sys
-from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import msgspec
 import xxhash
 from msgspec import UNSET
 
 from streamrank import codec
+from streamrank.codec import UNREADABLE
 from streamrank.errors import InvalidEvent, StreamrankError
 from streamrank.events import EVERY_BOARD
 from streamrank.files import envelope, telemetry
-from streamrank.files.fields import UNREADABLE, Head, read_head, with_board, with_field
+from streamrank.files.fields import Head, read_head, read_own_heads, with_board, with_field
+from streamrank.files.json_lines import Lines
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
-from streamrank.files.records import BadFile, Source, Spool, counted, left_out, row_id_prefix
+from streamrank.files.records import BadFile, Source, Spool, batched, counted, left_out, row_id_prefix
+from streamrank.votes.columns import Column
 
 # What a record needs before it has an id.
 _NOTHING, _ADD_ID, _REPLACE_NULL_ID = range(3)
 
 
 def read_events(
-    batches: Iterable[tuple[Sequence[int], list[bytes]]],
+    batches: Iterable[Lines],
     default_board: str,
     options: ReadOptions,
     with_ids: bool,
 ) -> Source:
-    reader = _Reader(default_board, options)
+    reader = _Reader(default_board, options, with_ids)
     digest = xxhash.xxh3_128()
-    for lines, records in batches:
-        reader.add(lines, records)
+    for lines in batches:
+        reader.add(lines)
         if with_ids:
+            listed = lines.text.replace(b"\n", b",") if lines.is_tidy() else b",".join(lines.records()[1])
             # Without the spaces between tokens, and the same wherever the batches end.
-            digest.update(msgspec.json.format(b"[%b]" % b",".join(records), indent=-1)[1:-1] + b",")
+            digest.update(msgspec.json.format(b"[%b]" % listed, indent=-1)[1:-1] + b",")
     reader.finish()
     prefix = row_id_prefix(digest.hexdigest())
     spool, needs, places = reader.spool, reader.needs, reader.places
@@ -45,11 +48,13 @@ def read_events(
             if with_ids:
                 _add_ids(records, needs[start : start + len(records)], prefix, start + 1)
             start += len(records)
-            yield records
+            yield from batched(records)
 
     summary = f"Took {counted(len(places), 'event')} from {' and '.join(reader.kinds) or 'JSON'}."
     summary += left_out(reader.left_out)
-    return Source(len(places), summary, chunks, lambda i: f"line {places[i]}", _NOTHING in needs)
+    return Source(
+        len(places), summary, chunks, lambda i: f"line {places[i]}", not with_ids or _NOTHING in needs
+    )
 
 
 def _need(head: Head) -> int:
@@ -66,25 +71,25 @@ def _add_ids(records: list[bytes], needs: bytearray, prefix: str, first: int) ->
 
 
 class _Reader:
-    def __init__(self, default_board: str, options: ReadOptions) -> None:
+    def __init__(self, default_board: str, options: ReadOptions, with_ids: bool) -> None:
         self.spool = Spool()
-        self.places = array("I")
+        self.places = Column("I")
         self.needs = bytearray()
         self.kinds: dict[str, None] = {}
         self.left_out = Counter[str]()
-        self._default_board, self._options = default_board, options
+        self._default_board, self._options, self._with_ids = default_board, options, with_ids
         self._taken: list[bytes] = []
         self._boards_of_lists: dict[str, str] = {}
         self._early_clicks: dict[str, list[tuple[int, telemetry.Clicked]]] = {}
         self._broadcasts = Counter[tuple[int, bytes]]()
         self._broadcasts_taken = Counter[bytes]()
 
-    def add(self, lines: Sequence[int], records: list[bytes]) -> None:
-        if self._add_ready(lines, records):
+    def add(self, lines: Lines) -> None:
+        if self._add_ready(lines):
             return
         # Looking once for the whole batch spares other files a look at each line.
-        has_envelopes = b'"append_time"' in b"".join(records)
-        for line, record in zip(lines, records, strict=True):
+        has_envelopes = b'"append_time"' in lines.text
+        for line, record in zip(*lines.records(), strict=True):
             try:
                 if has_envelopes and (exported := envelope.unwrap(record)):
                     self._add_exported(line, exported)
@@ -112,23 +117,21 @@ class _Reader:
                 self._take(line, click.record(self._options.board))
         self._flush()
 
-    def _add_ready(self, lines: Sequence[int], records: list[bytes]) -> bool:
-        """Takes a whole batch at once if all are our own events and none needs changing."""
+    def _add_ready(self, lines: Lines) -> bool:
+        """Takes a whole block at once if all are our own events and none needs changing."""
+        if self._options.rejected or not lines.is_tidy():
+            return False
         try:
-            heads = list(map(read_head, records))
+            heads = read_own_heads(lines.text)
         except UNREADABLE:
             return False
-        boards = [
-            head.board for head in heads if head.type is not None and head.event is None is head.append_time
-        ]
-        if len(boards) < len(heads) or None in boards or UNSET in boards or self._options.rejected:
+        board = self._options.board
+        if len(heads) != len(lines.numbers) or (board is not None and {h.board for h in heads} != {board}):
             return False
-        if self._options.board is not None and boards.count(self._options.board) < len(boards):
-            return False
-        self._taken = records
-        self.places.extend(lines)
-        self.needs += bytes([_NOTHING if head.id else _need(head) for head in heads])
-        self._flush()
+        self.spool.add(lines.text)
+        self.places.add(lines.numbers)
+        if self._with_ids:
+            self.needs += bytes([_NOTHING if head.id else _need(head) for head in heads])
         return True
 
     def _add_event(self, line: int, record: bytes, head: Head) -> None:

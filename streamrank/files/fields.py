@@ -1,13 +1,12 @@
 """Reading and changing a few fields of a JSON record, while the others keep their bytes."""
 
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import UNSET
 
 from streamrank.events import EVERY_BOARD, Event
 
-UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 _encode = msgspec.json.Encoder().encode
 _raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -29,7 +28,7 @@ class Head(msgspec.Struct, gc=False):
     action_name: Any = None
 
     def counts_each_time(self) -> bool:
-        """Whether `events.identity` would be None."""
+        """Whether `events.identities` would give None."""
         if self.id is not UNSET and self.id is not None:
             return False
         return self.type != "click" and not (self.request is not None and self.type in _ANSWERS)
@@ -38,6 +37,18 @@ class Head(msgspec.Struct, gc=False):
 _ANSWERS = ("comparison", "choice", "ordering")
 _TYPES = tuple(kind.__struct_config__.tag for kind in get_args(Event))
 read_head = msgspec.json.Decoder(Head).decode
+
+
+class _OwnHead(Head, kw_only=True):
+    """Of one of our own events that names its board, and is in no export's envelope."""
+
+    type: Literal[_TYPES]  # type: ignore[valid-type]
+    board: str
+    append_time: None = None
+    event: None = None
+
+
+read_own_heads = msgspec.json.Decoder(_OwnHead).decode_lines
 
 
 def with_field(record: bytes, key: str, value: Any, old: Any) -> bytes:

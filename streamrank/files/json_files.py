@@ -1,34 +1,33 @@
 """JSON and JSON Lines: finds the records, and whether they are events or the rows of a table."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 
 import msgspec
 
+from streamrank.codec import UNREADABLE
 from streamrank.files.event_files import read_events
-from streamrank.files.fields import UNREADABLE, is_event, read_head
+from streamrank.files.fields import is_event, read_head
+from streamrank.files.json_lines import Lines
 from streamrank.files.layout import is_header
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import CHUNK, BadFile, Source
 from streamrank.files.telemetry import is_telemetry
 from streamrank.files.text import Text
 
-# The lines where records start, and the records, each on one line.
-Batch = tuple[Sequence[int], list[bytes]]
-
 
 def read_json(text: Text, default_board: str, options: ReadOptions, with_ids: bool) -> Source:
     batches = _lines(text) if _is_json_lines(text.peek()) else _document(text)
-    first = next(batches, ([], []))
-    batches = chain([first], batches) if first[1] else batches
-    if not first[1] or _holds_events(first[1][:100], options):
+    first = list(islice(batches, 1))
+    batches = chain(first, batches)
+    if not first or _holds_events(first[0].records()[1][:100], options):
         return read_events(batches, default_board, options, with_ids)
     from streamrank.files.comparisons import read_comparisons
     from streamrank.files.typed import json_table
 
-    return read_comparisons(json_table(batches), default_board, options, with_ids)
+    return read_comparisons(json_table(map(Lines.records, batches)), default_board, options, with_ids)
 
 
 def _holds_events(records: list[bytes], options: ReadOptions) -> bool:
@@ -51,18 +50,13 @@ def _is_json_lines(start: bytes) -> bool:
     return bool(re.match(rb"\s*\{[^\n]*(\}[ \t]*\n|\n\s*\{)", start))
 
 
-def _lines(text: Text) -> Iterator[Batch]:
+def _lines(text: Text) -> Iterator[Lines]:
     for first, block in text.blocks():
-        lines = list(map(bytes.strip, block[:-1].split(b"\n")))
-        places: Sequence[int] = range(first, first + len(lines))
-        if not all(lines):
-            places = [place for place, line in zip(places, lines, strict=True) if line]
-            lines = list(filter(None, lines))
-        for start in range(0, len(lines), CHUNK):
-            yield places[start : start + CHUNK], lines[start : start + CHUNK]
+        if not block.isspace():
+            yield Lines(range(first, text.line), block[:-1])
 
 
-def _document(text: Text) -> Iterator[Batch]:
+def _document(text: Text) -> Iterator[Lines]:
     """An array of objects, or one object."""
     document = b"".join(block for _, block in text.blocks())
     try:
@@ -83,4 +77,4 @@ def _document(text: Text) -> Iterator[Batch]:
             position, end = found, found + len(record)
             places.append(line)
             records.append(msgspec.json.format(record, indent=-1) if b"\n" in record else record)
-        yield places, records
+        yield Lines(places, b"\n".join(records))

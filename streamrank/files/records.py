@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import islice
-from typing import TypeVar
+from functools import cached_property
+from itertools import islice, pairwise
+from typing import IO, TypeVar
 
 from streamrank.errors import StreamrankError
 from streamrank.events import milliseconds
 
 CHUNK = 20_000
-_KEPT_IN_MEMORY = 128 * 2**20
+_KEPT_IN_MEMORY = 256 * 2**20
 _T = TypeVar("_T")
 
 
@@ -37,21 +38,32 @@ class Source:
 
 
 class Spool:
-    """Blocks of bytes, kept in memory while they are few and in a temporary file after that."""
+    """Blocks of bytes: the first in memory, and the rest in a temporary file."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
+        self._kept: list[bytes] = []
+        self._size = 0
         self._ends = [0]
-        weakref.finalize(self, self._file.close)
 
     def add(self, block: bytes) -> None:
-        self._file.seek(self._ends[-1])
-        self._ends.append(self._ends[-1] + self._file.write(block))
+        self._size += len(block)
+        if self._size <= _KEPT_IN_MEMORY:
+            self._kept.append(block)
+        else:
+            self._file.seek(self._ends[-1])
+            self._ends.append(self._ends[-1] + self._file.write(block))
 
     def __iter__(self) -> Iterator[bytes]:
-        for start, end in zip(self._ends, self._ends[1:], strict=False):
+        yield from self._kept
+        for start, end in pairwise(self._ends):
             self._file.seek(start)
             yield self._file.read(end - start)
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
 
 def batched(items: Iterable[_T], size: int = CHUNK) -> Iterator[list[_T]]:

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import msgspec
 import polars as pl
 
-from streamrank.files.fields import UNREADABLE
+from streamrank.codec import UNREADABLE
 from streamrank.files.layout import column_names
 from streamrank.files.records import BadFile, quoted
 from streamrank.files.table import Table

@@ -9,7 +9,7 @@ import msgspec
 import xxhash
 
 from streamrank import limits
-from streamrank.files.fields import UNREADABLE
+from streamrank.codec import UNREADABLE
 from streamrank.log.port import Batch
 
 # What the writer may add to a `*` event.

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from streamrank.files.fields import UNREADABLE
+from streamrank.codec import UNREADABLE
 from streamrank.files.telemetry import Clicked
 
 _TABLES = """

@@ -32,8 +32,8 @@ class Arrivals:
         names: list[str] = []
         sizes: list[int] = []
         self.boards, self.kinds, self.names, self.sizes = boards, row_kinds, names, sizes
-        # Beside the names: 1 if chosen, or the tier in an ordering. Trailing zeros may be missing.
-        self.marks: list[int] = []
+        # By place among the names: 1 if chosen, or the tier in an ordering.
+        self.marks: dict[int, int] = {}
         # The index, board and request of each answer.
         self.answers: list[tuple[int, str, str]] = []
         for event in events:
@@ -75,11 +75,13 @@ class Arrivals:
         named: Sequence[str] = ()
         if type(event) is ev.Choice:
             kind, named = kinds.CHOICE, event.shown
-            marks += [0] * (start - len(marks))
-            marks += map(set(event.chosen).__contains__, named)
+            if len(event.chosen) == 1:
+                marks[start + named.index(event.chosen[0])] = 1
+            elif chosen := set(event.chosen):
+                marks.update({place: 1 for place, name in enumerate(named, start) if name in chosen})
         elif type(event) is ev.Ordering:
             kind, named = kinds.ORDERING, list(chain.from_iterable(event.order))
-            marks += [0] * (start - len(marks)) + [n for n, tier in enumerate(event.order) for _ in tier]
+            marks.update(enumerate([n for n, tier in enumerate(event.order) for _ in tier], start))
         elif type(event) is ev.Entity:
             kind, named, self.detailed = kinds.ENTITY, (event.entity,), True
         else:

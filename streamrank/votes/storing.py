@@ -1,7 +1,6 @@
 """Writes accepted events into a ledger's columns. This is the hot path of the fold."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import accumulate, chain, repeat
 from operator import getitem
 
@@ -14,7 +13,20 @@ from streamrank.votes.keys import keys_of
 from streamrank.votes.ledger import LINK, Ledger
 from streamrank.votes.spread import Arrivals
 
-_clicked_hash = lru_cache(maxsize=2**14)(text_hash)
+_MOST_HASHES = 2**16
+
+
+class _Hashes(dict[str, bytes]):
+    """Of the names clicked lately. Three times as quick as `lru_cache` once they outgrow the processor's."""
+
+    def __missing__(self, name: str) -> bytes:
+        if len(self) >= _MOST_HASHES:
+            self.clear()
+        self[name] = found = text_hash(name)
+        return found
+
+
+_CLICKED = _Hashes()
 
 
 def store(ledger: Ledger, arrivals: Arrivals) -> None:
@@ -30,7 +42,9 @@ def store(ledger: Ledger, arrivals: Arrivals) -> None:
     if any(times):
         ledger.time.write(first_row, times)
     if arrivals.marks:
-        ledger.marks.write(len(ledger.members), arrivals.marks)
+        marks = np.zeros(len(arrivals.names), np.uint16)
+        marks[list(arrivals.marks)] = list(arrivals.marks.values())
+        ledger.marks.load(len(ledger.members), marks.tobytes())
     ledger.kind.add(arrivals.kinds)
     ledger.bound.add([*accumulate(arrivals.sizes, initial=ledger.bound.pop())])
     ledger.solicited.frombytes(bytes(len(events)))
@@ -80,9 +94,9 @@ def _store_details(ledger: Ledger, arrivals: Arrivals, rows: range) -> None:
     row_kinds = np.frombuffer(bytes(arrivals.kinds), np.uint8)
     if clicks := [event for event in arrivals.events if type(event) is ev.Click]:
         links = np.empty(len(clicks), LINK)
-        impressions = keys_of([ev.id_identity(click.board, click.impression) for click in clicks])
+        impressions = keys_of([f"{click.board}{ev.ID_MARK}{click.impression}" for click in clicks])
         links["impression"] = impressions.view(LINK["impression"])
-        links["entity"] = np.frombuffer(b"".join([_clicked_hash(click.entity) for click in clicks]), HASH)
+        links["entity"] = np.frombuffer(b"".join([_CLICKED[click.entity] for click in clicks]), HASH)
         ledger.links += links.tobytes()
         click_rows = np.flatnonzero(row_kinds == kinds.CLICK) + rows.start
         ledger.click_rows.frombytes(click_rows.astype(np.uint32).tobytes())

@@ -53,7 +53,7 @@ def test_the_board_is_filled_in_or_overridden_but_never_for_every_board(read):
     ],
 )
 def test_only_events_without_an_identity_get_an_id(read, event):
-    needs_one = events.identity(codec.parse(event)) is None
+    needs_one = events.identities([codec.parse(event)]) == [None]
     assert read_head(orjson.dumps(event)).counts_each_time() == needs_one
     first, second = events_of(read(json_lines(event, event), with_ids=True))
     assert (first != second, first | {"id": None}) == (needs_one, event | {"id": None})

@@ -11,7 +11,7 @@ PIPE = """
 import sys
 from streamrank.files.options import ReadOptions
 from streamrank.files.source import read_source
-print(*next(read_source("-", ReadOptions(), with_ids=False).chunks()), {"polars", "numpy"} & set(sys.modules))
+print(*next(read_source("-", ReadOptions(), with_ids=False).chunks()), {"polars", "scipy"} & set(sys.modules))
 """
 
 
