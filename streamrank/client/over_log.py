@@ -1,17 +1,21 @@
 """A client's work, done straight on the topics. The gateway is this, behind HTTP."""
 
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from time import monotonic
+from typing import Literal
 
 from cachetools import LRUCache
 
 from streamrank import codec, views, writer
+from streamrank.client.claims import Claims
 from streamrank.client.connection import Connection, Offer
-from streamrank.client.dispatch import Dispatcher
+from streamrank.client.dispatch import Dispatcher, Handout
 from streamrank.client.messages import Boards, Question, Sent
 from streamrank.client.mirror import Mirror
 from streamrank.client.paging import Pager
-from streamrank.log.port import Log, LogUnavailable
+from streamrank.log.port import Log, LogError, LogUnavailable
 from streamrank.outputs import Ranking
 
 # A larger batch is a producer's, not a judge's, and is spared the bookkeeping.
@@ -34,7 +38,7 @@ class LogConnection(Connection):
 
     @cached_property
     def dispatcher(self) -> Dispatcher:
-        return Dispatcher(self.mirror)
+        return Dispatcher(self.mirror, Claims(self.log))
 
     @cached_property
     def _pager(self) -> Pager:
@@ -74,19 +78,29 @@ class LogConnection(Connection):
     async def next(self, board: str, judge: str | None, wait: float) -> Offer:
         mirror = await self.loaded()
 
-        def look() -> Offer | None:
+        def look() -> Handout | Literal["settled"] | None:
             summary = mirror.summaries.get(board)
             if summary is None or not summary.settled:
-                return self.dispatcher.take(board, judge)
+                return self.dispatcher.reserve(board, judge)
             # What was just sent from here may unsettle it.
             return "settled" if summary.offset >= self._written.get(board, -1) else None
 
+        deadline = monotonic() + wait
         # A shared request falls free with time, which is no change to the board: hence the last look.
-        return await mirror.until(board, look, wait) or look() or "later"
+        while isinstance(found := await mirror.until(board, look, deadline - monotonic()) or look(), Handout):
+            if question := await self.dispatcher.give(found, judge):
+                return question
+        return found or "later"
 
     async def held(self, board: str, judge: str) -> list[Question]:
         await self.loaded()
         return self.dispatcher.held(board, judge)
+
+    async def give_back(self) -> None:
+        """For a client that is done. A gateway's judges may still answer through another gateway."""
+        if self._mirror:
+            with suppress(LogError):
+                await self.dispatcher.give_back()
 
     async def close(self) -> None:
         """Leaves the log open."""

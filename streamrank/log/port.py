@@ -23,6 +23,8 @@ class Topic(StrEnum):
     # The unanswered requests by id, for gateways and for the next owner of a partition.
     OPEN = "open"
     CHECKPOINTS = "checkpoints"
+    # Who hands out which request, on boards with a budget.
+    CLAIMS = "claims"
 
 
 # Compacted: the last record of a key stands, and one without a value deletes the key.
@@ -32,7 +34,7 @@ TABLES = frozenset({Topic.RATINGS, Topic.RANKINGS, Topic.OPEN, Topic.CHECKPOINTS
 COMPACTION_LAG_MS = 10_000
 
 _DAY_MS = 86_400_000
-RETENTION_MS = {Topic.REQUESTS: _DAY_MS, Topic.REJECTS: 7 * _DAY_MS}
+RETENTION_MS = {Topic.REQUESTS: _DAY_MS, Topic.REJECTS: 7 * _DAY_MS, Topic.CLAIMS: 600_000}
 
 
 class LogError(StreamrankError):
@@ -103,3 +105,12 @@ class Log(Readable, Protocol):
         """`append` to several partitions, giving each record's offset: other writers' may lie between."""
 
     async def close(self) -> None: ...
+
+
+def home(log: Readable, board: str) -> int:
+    return log.partition_for(Topic.EVENTS, board.encode())
+
+
+def partitions_for(log: Readable, board: str | None) -> Sequence[int]:
+    """Those that hold the board, or every board."""
+    return range(log.partitions) if board is None else [home(log, board)]

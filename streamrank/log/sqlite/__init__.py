@@ -12,7 +12,7 @@ from streamrank.log.group_commit import GroupCommit
 from streamrank.log.port import Batch, LogError, Record, Topic
 from streamrank.log.sqlite import rows
 from streamrank.log.sqlite.changes import Changes
-from streamrank.log.sqlite.file import REQUEST_PARTITIONS, LogFile
+from streamrank.log.sqlite.file import LogFile
 
 _Job = tuple[Topic, Mapping[int, Sequence[Record]]]
 _Offsets = dict[int, Sequence[int]]
@@ -22,7 +22,7 @@ class SqliteLog(BaseLog):
     """Writes wait for locks and for the disk, so they have a thread. Reads of a WAL file wait for neither."""
 
     def __init__(self, file: LogFile) -> None:
-        super().__init__(file.partitions, REQUEST_PARTITIONS)
+        super().__init__(file.partitions, rows.REQUEST_PARTITIONS)
         self.path = file.path
         self._file = file
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="streamrank-log")

@@ -7,11 +7,10 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 
 from streamrank.log.base import check_format, check_partitions
-from streamrank.log.port import LogError, LogUnavailable, Topic
+from streamrank.log.port import LogError, LogUnavailable
 from streamrank.log.sqlite import rows
 
 FORMAT = 1
-REQUEST_PARTITIONS = 1
 # Long enough for another process to import tens of millions of events in its one transaction.
 LOCK_PATIENCE_S = 120.0
 
@@ -50,6 +49,9 @@ class LogFile:
             self._checkpointer = connections.enter_context(_connect(self._real_path, 5.0, create=False))
             self._checkpointer.execute("PRAGMA fullfsync = ON")
             self._inode = self._real_path.stat().st_ino
+            if create and rows.missing_topics(self.reader):
+                with self.transaction(sync=True) as db:
+                    rows.add_topics(db, self.partitions)
             self.close = connections.pop_all().close
 
     @contextmanager
@@ -120,8 +122,8 @@ class LogFile:
             if self._is_empty():
                 self._writer.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                 self._writer.execute(f"PRAGMA user_version = {FORMAT}")
-                counts = dict.fromkeys(Topic, partitions) | {Topic.REQUESTS: REQUEST_PARTITIONS}
-                rows.create(self._writer, counts)
+                rows.create(self._writer)
+                rows.add_topics(self._writer, partitions)
 
     def _recognise(self) -> int:
         if self._patiently("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:

@@ -2,13 +2,14 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from itertools import chain
 
 from streamrank.log.base import BATCH_BYTES
 from streamrank.log.port import COMPACTION_LAG_MS, RETENTION_MS, TABLES, Batch, Record, Topic
 
+REQUEST_PARTITIONS = 1
 TOMBSTONE_MS = 600_000
 # Requests and rejects are capped by number as well as by age.
 KEPT_RECORDS = 1_000_000
@@ -18,13 +19,21 @@ _BATCH_ROWS = 20_000
 _ROWS_A_STATEMENT = 256
 
 
-def create(db: sqlite3.Connection, counts: Mapping[Topic, int]) -> None:
+def create(db: sqlite3.Connection) -> None:
     db.execute(
         "CREATE TABLE partitions (topic TEXT, number INTEGER, next_offset INTEGER, last_time INTEGER,"
         " compacted_to INTEGER, PRIMARY KEY (topic, number)) WITHOUT ROWID"
     )
-    for topic, count in counts.items():
-        for partition in range(count):
+
+
+def missing_topics(db: sqlite3.Connection) -> list[Topic]:
+    present = {topic for (topic,) in db.execute("SELECT topic FROM partitions")}
+    return [topic for topic in Topic if topic not in present]
+
+
+def add_topics(db: sqlite3.Connection, partitions: int) -> None:
+    for topic in missing_topics(db):
+        for partition in range(REQUEST_PARTITIONS if topic is Topic.REQUESTS else partitions):
             table = _table(topic, partition)
             db.execute("INSERT INTO partitions VALUES (?, ?, 0, 0, 0)", (topic.value, partition))
             db.execute(
