@@ -104,3 +104,8 @@ class Reject(msgspec.Struct):
 
 def rating_key(board: str, entity: str) -> bytes:
     return dumps([board, entity])
+
+
+def rating_prefix(board: str | None) -> bytes:
+    """What the keys of a board's rows start with, or those of every board."""
+    return b"" if board is None else rating_key(board, "").removesuffix(b'"]')

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from streamrank import codec
-from streamrank.boards.state import Lens
+from streamrank.boards.state import BoardState, Lens
 from streamrank.errors import StreamrankError
 from streamrank.events import EVERY_BOARD
 from streamrank.fold import MISROUTED, Fold
-from streamrank.log.port import Batch, Readable, Topic
+from streamrank.log.port import Batch, Readable, Topic, home
 
 # Told how many more records have been read.
 Progress = Callable[[int], None]
@@ -37,15 +37,6 @@ END, AS_LOGGED = Point(), WhatIf()
 
 class NoSuchBoard(StreamrankError):
     pass
-
-
-def home(log: Readable, board: str) -> int:
-    return log.partition_for(Topic.EVENTS, board.encode())
-
-
-def partitions_for(log: Readable, board: str | None) -> Sequence[int]:
-    """Those that hold the board, or every board."""
-    return range(log.partitions) if board is None else [home(log, board)]
 
 
 def new_fold(log: Readable, partition: int, what_if: WhatIf = AS_LOGGED) -> Fold:
@@ -106,6 +97,18 @@ async def replay(
     if not fold.has(board):
         raise NoSuchBoard(f"the log has no board {board!r}{'' if until == END else ' at that point'}")
     return fold
+
+
+async def replay_boards(
+    log: Readable, board: str | None, until: Point, what_if: WhatIf, progress: Progress | None
+) -> list[BoardState]:
+    """That board, or every board."""
+    if board is not None:
+        return [(await replay(log, board, until, what_if, progress)).board(board)]
+    if until.offset is not None and log.partitions > 1:
+        raise StreamrankError("each partition has its own offsets: name a board, or give --until a time")
+    folds = [await replay_partition(log, n, until, what_if, progress) for n in range(log.partitions)]
+    return [fold.board(name) for fold in folds for name in fold.names()]
 
 
 async def pausing(fold: Fold, source: AsyncGenerator[Batch], stops: Iterable[int]) -> AsyncIterator[int]:

@@ -2,15 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from time import monotonic
 from typing import TypeVar
 
 import msgspec
 
-from streamrank.log.port import COMPACTION_LAG_MS, Log, LogError, Topic
-from streamrank.outputs import Ranking, Rating, Request, rating_key
+from streamrank.log.port import COMPACTION_LAG_MS, Log, LogError, Topic, partitions_for
+from streamrank.outputs import Ranking, Rating, Request, rating_prefix
 
 Table = dict[bytes, bytes]
 Output = TypeVar("Output", Ranking, Rating, Request)
@@ -46,7 +46,7 @@ async def table_and_end(log: Log, topic: Topic, partition: int, prefix: bytes = 
 async def rankings(log: Log, board: str | None = None) -> list[Ranking]:
     """The published ranking of every board, or of one, in order of name."""
     found = []
-    for partition in _partitions(log, board):
+    for partition in partitions_for(log, board):
         table, _ = await _ranking_table(log, partition, board)
         found += [_decode(Ranking, key, value) for key, value in table.items()]
     return sorted(found, key=lambda ranking: ranking.board)
@@ -54,10 +54,9 @@ async def rankings(log: Log, board: str | None = None) -> list[Ranking]:
 
 async def ratings(log: Log, board: str | None = None) -> list[Rating]:
     """The rows of the rating table, by board and then by entity."""
-    prefix = b"" if board is None else rating_key(board, "").removesuffix(b'"]')
     rows = []
-    for partition in _partitions(log, board):
-        table = await read_table(log, Topic.RATINGS, partition, prefix)
+    for partition in partitions_for(log, board):
+        table = await read_table(log, Topic.RATINGS, partition, rating_prefix(board))
         rows += [_decode(Rating, key, value) for key, value in table.items()]
     return sorted(rows, key=lambda row: (row.board, row.entity))
 
@@ -65,7 +64,7 @@ async def ratings(log: Log, board: str | None = None) -> list[Rating]:
 async def open_requests(log: Log, board: str | None = None) -> list[Request]:
     """The requests that are neither answered nor withdrawn."""
     requests = []
-    for partition in _partitions(log, board):
+    for partition in partitions_for(log, board):
         table = await read_table(log, Topic.OPEN, partition)
         requests += [_decode(Request, key, value) for key, value in table.items()]
     return [request for request in requests if board in (None, request.board)]
@@ -86,7 +85,7 @@ async def follow_rankings(log: Log, board: str | None = None) -> AsyncGenerator[
         except Exception as error:
             await updates.put(error)
 
-    relays = [asyncio.create_task(relay(partition)) for partition in _partitions(log, board)]
+    relays = [asyncio.create_task(relay(partition)) for partition in partitions_for(log, board)]
     try:
         while True:
             update = await updates.get()
@@ -128,10 +127,6 @@ async def _ranking_table(log: Log, partition: int, board: str | None) -> tuple[T
     wanted = (board or "").encode()
     table, end = await table_and_end(log, Topic.RANKINGS, partition, wanted)
     return {key: value for key, value in table.items() if board is None or key == wanted}, end
-
-
-def _partitions(log: Log, board: str | None) -> Sequence[int]:
-    return range(log.partitions) if board is None else [log.partition_for(Topic.EVENTS, board.encode())]
 
 
 def _ranking_or_warning(key: bytes, value: bytes) -> Ranking | None:

@@ -10,9 +10,9 @@ from streamrank.boards.standings import Standings
 from streamrank.boards.state import standings_of
 from streamrank.events import EVERY_BOARD
 from streamrank.fold import Fold
-from streamrank.log.port import Log, Readable, Topic
-from streamrank.outputs import Ranking, Rating, rating_key
-from streamrank.replay import Progress, batches, home, new_fold, partitions_for, pausing, replay_partition
+from streamrank.log.port import Log, Readable, Topic, home, partitions_for
+from streamrank.outputs import Ranking, Rating, rating_key, rating_prefix
+from streamrank.replay import Progress, batches, new_fold, pausing, replay_partition
 from streamrank.views import read_table
 from streamrank.votes import kinds
 from streamrank.votes.columns import newest
@@ -48,8 +48,7 @@ async def audit_published(log: Log, board: str | None, progress: Progress | None
     for partition in partitions_for(log, board):
         # Rankings are written last and read first, so the rows are at least as new as they are.
         rankings = await read_table(log, Topic.RANKINGS, partition)
-        prefix = b"" if board is None else rating_key(board, "").removesuffix(b'"]')
-        ratings = await read_table(log, Topic.RATINGS, partition, prefix)
+        ratings = await read_table(log, Topic.RATINGS, partition, rating_prefix(board))
         if board is not None:
             rankings = {key: value for key, value in rankings.items() if key == board.encode()}
         by_board, claims = _claims(rankings, ratings)

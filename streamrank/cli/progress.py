@@ -4,8 +4,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from streamrank.log.port import Readable, Topic
-from streamrank.replay import partitions_for
+from streamrank.log.port import Readable, Topic, partitions_for
 
 
 @contextmanager

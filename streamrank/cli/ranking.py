@@ -70,21 +70,12 @@ async def replay(
     top: Top = None,
 ) -> None:
     """Rebuild rankings from the log, or an export of it, alone."""
-    from streamrank import replay as replaying
     from streamrank.cli.progress import reading_bar
+    from streamrank.replay import replay_boards
 
     point, what_if = options.point(until), options.what_if(settings, where)
     async with options.readable(log) as source, reading_bar("Replaying", source, board) as advance:
-        if board is not None:
-            boards = [(await replaying.replay(source, board, point, what_if, advance)).board(board)]
-        elif point.offset is not None and source.partitions > 1:
-            raise StreamrankError("each partition has its own offsets: name a board, or give --until a time")
-        else:
-            folds = [
-                await replaying.replay_partition(source, n, point, what_if, advance)
-                for n in range(source.partitions)
-            ]
-            boards = [fold.board(name) for fold in folds for name in fold.names()]
+        boards = await replay_boards(source, board, point, what_if, advance)
     if not boards:
         print("The log has no boards" + (" at that point." if until else "."), file=sys.stderr)
     _print(boards, output, top, where)

@@ -122,14 +122,11 @@ async def _replayed(
 ) -> "BoardState":
     from streamrank.cli.progress import reading_bar
     from streamrank.files.records import listed
-    from streamrank.replay import replay, replay_partition
+    from streamrank.replay import replay_boards
 
     point, what_if = options.point(until, flag), options.what_if(settings)
     async with options.readable(url) as log, reading_bar("Replaying", log, board) as advance:
-        if board is not None:
-            return (await replay(log, board, point, what_if, advance)).board(board)
-        folds = [await replay_partition(log, n, point, what_if, advance) for n in range(log.partitions)]
-    boards = [fold.board(name) for fold in folds for name in fold.names()]
+        boards = await replay_boards(log, board, point, what_if, advance)
     if len(boards) != 1:
         raise StreamrankError(f"name a board; the log has {listed([each.name for each in boards]) or 'none'}")
     return boards[0]

@@ -13,8 +13,8 @@ from streamrank import codec
 from streamrank.files.envelope import Unwrapped, unwrap, wrap
 from streamrank.files.records import BadFile, batched
 from streamrank.fold import MISROUTED
-from streamrank.log.port import Batch, Log, Topic
-from streamrank.replay import NoSuchBoard, Progress, batches, concerning, home, new_fold
+from streamrank.log.port import Batch, Log, Topic, home
+from streamrank.replay import NoSuchBoard, Progress, batches, concerning, new_fold
 
 
 async def export(log: Log, out: BinaryIO, board: str | None = None, progress: Progress | None = None) -> int:

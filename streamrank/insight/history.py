@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamrank.log.port import Readable
+from streamrank.log.port import Readable, home
 from streamrank.outputs import Ranking
 from streamrank.plots import figure
 from streamrank.replay import (
@@ -18,7 +18,6 @@ from streamrank.replay import (
     WhatIf,
     batches,
     concerning,
-    home,
     new_fold,
     pausing,
 )

@@ -5,7 +5,7 @@ by the next owner's `synchronise`.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 
 from streamrank.boards.state import BoardState
@@ -79,17 +79,7 @@ class Partition:
                 rankings = await self._outbox.read(Topic.RANKINGS)
             # The bounds are read after the tables, so that nothing published lies ahead of us.
             await self._read_bounds()
-            async with aclosing(
-                self._log.read(Topic.EVENTS, self.number, self.fold.position, self.end)
-            ) as reading:
-                async for batch in reading:
-                    self._fold(batch)
-                    self._outbox.add(Topic.REJECTS, self._rejects.take())
-                    await self._outbox.flush()
-                    # A long replay saves as it goes, so that a crash does not waste it.
-                    if self._unsaved >= 10 * self._tuning.checkpoint_records:
-                        await self._save()
-            self.fold.position = self.end
+            await self._read_up_to(self.end, after_each=self._keep_progress)
             if self._has_tables:
                 self.publisher.adopt(ratings, rankings)
                 self.proposer.recheck()
@@ -160,15 +150,24 @@ class Partition:
             "deleted and created again, or cut short. Start the worker again to rebuild from the log as it is"
         )
 
-    async def _read_up_to(self, end: int) -> None:
+    async def _read_up_to(self, end: int, after_each: Callable[[], Awaitable[None]] | None = None) -> None:
         if self.fold.position < end:
             async with aclosing(
                 self._log.read(Topic.EVENTS, self.number, self.fold.position, end)
             ) as reading:
                 async for batch in reading:
                     self._fold(batch)
+                    if after_each:
+                        await after_each()
             # What lay between the last record and `end` was transaction markers and aborted records.
             self.fold.position = end
+
+    async def _keep_progress(self) -> None:
+        """A long replay saves as it goes, so that a crash does not waste it."""
+        self._outbox.add(Topic.REJECTS, self._rejects.take())
+        await self._outbox.flush()
+        if self._unsaved >= 10 * self._tuning.checkpoint_records:
+            await self._save()
 
     def _fold(self, batch: Batch) -> None:
         folded = self.fold.apply(batch.values, batch.offsets, batch.times)

@@ -9,8 +9,8 @@ from streamrank import codec, limits, writer
 from streamrank.client.messages import Card
 from streamrank.errors import StreamrankError
 from streamrank.files.text import Text
-from streamrank.log.port import Log
-from streamrank.replay import home, replay_partition
+from streamrank.log.port import Log, home
+from streamrank.replay import replay_partition
 from streamrank.web.gallery import SUFFIXES, Gallery
 from streamrank.web.sifting import Sifted
 

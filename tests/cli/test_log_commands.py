@@ -88,6 +88,13 @@ def test_replay_stops_at_an_offset_or_an_append_time(cli, log_url):
     assert "at that point" in cli("replay", "b", "--log", log_url, "--until", "2001-01-01", fails=True).err
 
 
+@pytest.mark.parametrize("command", ["replay", "judges"])
+def test_an_offset_needs_a_board_when_there_are_several_partitions(cli, write, command):
+    cli("import", write("votes.jsonl", [vote("A", "B")]), "--partitions", 2)
+    assert "each partition has its own offsets" in cli(command, "--until", 0, fails=True).err
+    cli(command, "b", "--until", 0)
+
+
 @pytest.mark.parametrize("evidence", ["streamrank.db", "all.jsonl", "one.jsonl.gz"])
 def test_a_saved_ranking_is_proven_or_refuted_later(cli, write, evidence):
     append("streamrank.db", mixed_records(Random(2), 200, boards=("b", "c")))
