@@ -6,24 +6,28 @@ import numpy as np
 
 from streamrank.models.newton import Stack
 from streamrank.models.problem import SIGNS
-from streamrank.votes.arrays import Floats, Mask, sums
+from streamrank.votes.arrays import Floats, Mask
 
 
 class DenseCurvature:
     def __init__(self, stack: Stack) -> None:
-        self._stack = stack
         groups, size = stack.effects.shape
         self._covariance = np.zeros((groups, size, size))
+        self.follow(stack)
+
+    def follow(self, stack: Stack) -> None:
+        self._stack, size = stack, stack.effects.shape[1]
+        group_start = stack.slots[0] // size * size
         self._cells = [
-            (sign * other_sign, slot * size + other % size)
+            (sign * other_sign, slot * size + other - group_start)
             for (sign, slot), (other_sign, other) in combinations(zip(SIGNS, stack.slots, strict=False), 2)
         ]
 
     def solve(self, pairs: Floats, diagonal: Floats, gradient: Floats, moving: Mask) -> tuple[Floats, Floats]:
         covariance = self._covariance
-        flat = -sums(self._cells[0][1], pairs, covariance.size)
-        for sign, cells in self._cells[1:]:
-            flat += sign * sums(cells, pairs, covariance.size)
+        flat, signed = np.zeros(covariance.size), {1: pairs, -1: -pairs}
+        for sign, cells in self._cells:
+            np.add.at(flat, cells, signed[int(sign)])
         half = flat.reshape(covariance.shape)[moving]
         hessian = half + half.transpose(0, 2, 1)
         hessian.reshape(len(hessian), -1)[:, :: covariance.shape[1] + 1] += diagonal[moving]

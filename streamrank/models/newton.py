@@ -19,6 +19,7 @@ _DAMPED_FROM, _DAMPED_PACE = 8, 0.5
 _WIDTH2_RANGE = (0.25**2, 6.0**2)
 # A group stops once no strength moves by more than this share of its standard deviation.
 _SETTLED = 0.003
+_DROPPED_AT = 0.7
 
 
 class Stack(NamedTuple):
@@ -36,9 +37,18 @@ class Stack(NamedTuple):
     # Only in a stack of one group.
     luce: Luce | None = None
 
+    def only(self, kept: Mask) -> "Stack":
+        """With some of the pairs."""
+        slots, offset = tuple(slot[kept] for slot in self.slots), self.offset
+        offset = None if offset is None else offset[kept]
+        return self._replace(slots=slots, wins=self.wins[kept], total=self.total[kept], offset=offset)
+
 
 class Curvature(Protocol):
     """The Hessian of a stack, and as much of its inverse as its size allows."""
+
+    def follow(self, stack: Stack) -> None:
+        """Takes the stack's pairs, which may be fewer than before."""
 
     def solve(self, pairs: Floats, diagonal: Floats, gradient: Floats, moving: Mask) -> tuple[Floats, Floats]:
         """The Newton step and the variances, given each pair's curvature and the Hessian's diagonal."""
@@ -56,7 +66,7 @@ def iterate(stack: Stack, curvature: Curvature) -> tuple[Floats, Floats, Floats]
     x, variance = np.zeros((2, *is_entity.shape))
     doubt = np.zeros(x.shape[1])
     width2 = np.full((len(x), 1), START_WIDTH2)
-    moving = np.ones(len(x), bool)
+    moving, carried = np.ones(len(x), bool), len(x)
     residual, pairs, doubts = np.zeros((3, len(stack.wins)))
     for step_number in range(_MAX_STEPS):
         pace = 1.0 if step_number < _DAMPED_FROM else _DAMPED_PACE
@@ -89,6 +99,11 @@ def iterate(stack: Stack, curvature: Curvature) -> tuple[Floats, Floats, Floats]
             moving &= (step * step * diagonal).max(1) > _SETTLED**2
         if not moving.any():
             break
+        # The slowest groups take twice the steps of most, and need not drag the others' pairs along.
+        if moving.sum() < _DROPPED_AT * carried:
+            kept, carried = moving[stack.slots[0] // x.shape[1]], int(moving.sum())
+            stack, doubts, residual, pairs = stack.only(kept), doubts[kept], residual[kept], pairs[kept]
+            curvature.follow(stack)
     return x, curvature.centred_variance(), 1 / (is_entity / width2 + stack.effects)
 
 

@@ -47,8 +47,11 @@ class _Block:
 
 class SparseCurvature:
     def __init__(self, stack: Stack) -> None:
-        self._stack, self._size = stack, stack.effects.size
-        self._free_shifts = _free_shifts(stack)
+        self._size, self._free_shifts = stack.effects.size, _free_shifts(stack)
+        self.follow(stack)
+
+    def follow(self, stack: Stack) -> None:
+        self._stack = stack
         self._blocks = [
             _Block(sign * other_sign, slot, other, self._size)
             for (sign, slot), (other_sign, other) in combinations(zip(SIGNS, stack.slots, strict=False), 2)
