@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import msgspec
 import xxhash
@@ -30,13 +31,15 @@ def read_events(
     with_ids: bool,
 ) -> Source:
     reader = _Reader(default_board, options, with_ids)
-    digest = xxhash.xxh3_128()
-    for lines in batches:
-        reader.add(lines)
-        if with_ids:
-            listed = lines.text.replace(b"\n", b",") if lines.is_tidy() else b",".join(lines.records()[1])
-            # Without the spaces between tokens, and the same wherever the batches end.
-            digest.update(msgspec.json.format(b"[%b]" % listed, indent=-1)[1:-1] + b",")
+    digest, unhashed = xxhash.xxh3_128(), 0
+    for number, lines in enumerate(batches):
+        # While the blocks are spooled as they came and need no ids, the fingerprint may never be needed.
+        if reader.add(lines) and unhashed == number and not any(reader.needs[-len(lines.numbers) :]):
+            unhashed += 1
+        elif with_ids:
+            for earlier in islice(reader.spool, unhashed if unhashed == number else 0):
+                digest.update(_compact(earlier.split(b"\n")))
+            digest.update(_compact(lines.records()[1]))
     reader.finish()
     prefix = row_id_prefix(digest.hexdigest())
     spool, needs, places = reader.spool, reader.needs, reader.places
@@ -45,8 +48,8 @@ def read_events(
         start = 0
         for block in spool:
             records = block.split(b"\n")
-            if with_ids:
-                _add_ids(records, needs[start : start + len(records)], prefix, start + 1)
+            if with_ids and any(own := needs[start : start + len(records)]):
+                _add_ids(records, own, prefix, start + 1)
             start += len(records)
             yield from batched(records)
 
@@ -55,6 +58,11 @@ def read_events(
     return Source(
         len(places), summary, chunks, lambda i: f"line {places[i]}", not with_ids or _NOTHING in needs
     )
+
+
+def _compact(records: list[bytes]) -> bytes:
+    """Without the spaces between tokens, and the same wherever the blocks end."""
+    return msgspec.json.format(b"[%b]" % b",".join(records), indent=-1)[1:-1] + b","
 
 
 def _need(head: Head) -> int:
@@ -84,9 +92,10 @@ class _Reader:
         self._broadcasts = Counter[tuple[int, bytes]]()
         self._broadcasts_taken = Counter[bytes]()
 
-    def add(self, lines: Lines) -> None:
+    def add(self, lines: Lines) -> bool:
+        """Says whether the block was spooled as it is."""
         if self._add_ready(lines):
-            return
+            return True
         # Looking once for the whole batch spares other files a look at each line.
         has_envelopes = b'"append_time"' in lines.text
         for line, record in zip(*lines.records(), strict=True):
@@ -106,6 +115,7 @@ class _Reader:
             except StreamrankError as error:
                 raise BadFile(f"line {line}: {error}") from None
         self._flush()
+        return False
 
     def finish(self) -> None:
         for clicks in self._early_clicks.values():

@@ -24,7 +24,7 @@ def _members(columns: dict[str, pl.Series]) -> Iterable[pl.Expr]:
     for key, values in columns.items():
         quote = '"' if values.dtype == pl.String else ""
         # Looking first is quicker, since few columns need it.
-        if quote and values.str.contains(r'["\\\x00-\x1f]').any():
+        if quote and _needs_escapes(values.str.join().item()):
             values = values.str.replace_many(_ESCAPES)
         member = [
             pl.lit(f",{orjson.dumps(key).decode()}:{quote}"),
@@ -32,3 +32,7 @@ def _members(columns: dict[str, pl.Series]) -> Iterable[pl.Expr]:
             pl.lit(quote),
         ]
         yield from [pl.concat_str(member)] if values.has_nulls() else member
+
+
+def _needs_escapes(text: str) -> bool:
+    return len(orjson.dumps(text)) > len(text.encode()) + len('""')

@@ -5,6 +5,7 @@ import orjson
 import pytest
 
 from streamrank import codec, events
+from streamrank.files import records, text
 from streamrank.files.envelope import wrap
 from streamrank.files.fields import read_head
 from streamrank.files.records import BadFile
@@ -85,6 +86,26 @@ def test_ids_come_from_the_content_alone(read):
 def test_bad_json_names_its_line(read, content, cause):
     with pytest.raises(BadFile, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize("late", [VOTE, {"type": "entity", "entity": "no board"}])
+def test_ids_do_not_depend_on_where_blocks_end_or_on_spaces(read, monkeypatch, late):
+    named = [VOTE | {"id": str(number)} for number in range(40)]
+    content = json_lines(*named, late, *named[:5], VOTE)
+    whole = events_of(read(content, with_ids=True))
+    monkeypatch.setattr(text, "BLOCK", 300)
+    assert events_of(read(content, with_ids=True)) == whole
+    assert events_of(read(json.dumps([*named, late, *named[:5], VOTE], indent=1), with_ids=True)) == whole
+    assert events_of(read(json_lines(*named[1:], late, *named[:5], VOTE), with_ids=True))[-1] != whole[-1]
+
+
+def test_a_large_file_goes_on_in_a_temporary_one(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", 300)
+    monkeypatch.setattr(records, "_KEPT_IN_MEMORY", 1_000)
+    named = [VOTE | {"id": str(number)} for number in range(40)]
+    source = read(json_lines(*named))
+    assert events_of(source) == events_of(source) == named
+    assert source.where(39) == "line 40"
 
 
 def test_an_export_loses_its_envelope_and_keeps_its_append_times(read):

@@ -109,7 +109,8 @@ def _insert_rows(
     """Many rows a statement: `executemany` takes twice as long, and gives up the GIL at every row."""
     # An event's key is never read.
     keyed = topic is not Topic.EVENTS
-    cells = list(chain.from_iterable(records)) if keyed else [value for _, value in records]
+    # The sqlite3 module binds a bytearray at once, but first seeks an adapter for bytes.
+    cells = [*chain.from_iterable(records)] if keyed else [value and bytearray(value) for _, value in records]
     width, marks = (2, "?, ?") if keyed else (1, "NULL, ?")
     statements: dict[int, str] = {}
     done = 0
