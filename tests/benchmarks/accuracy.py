@@ -16,15 +16,15 @@ from tests.support.events import ranked, ratings, vote
 SEEDS = range(100, 108)
 
 
-def clicks(seed, cascade=False, count=100_000):
+def clicks(seed, cascade=False, count=100_000, items=200, spread=1):
     """Kendall's tau of the ranking and of click-through rate, and the intervals' coverage."""
     rng = np.random.default_rng(seed)
-    strengths = rng.normal(size=200)
-    lists = worlds.displayed_lists(rng, 200, count, 8, shuffle=0.5)
+    strengths = spread * rng.normal(size=items)
+    lists = worlds.displayed_lists(rng, items, count, 8, shuffle=0.5)
     clicked = (worlds.cascade_clicks if cascade else worlds.luce_clicks)(rng, strengths, lists)
     ranking = ranked(worlds.click_events(lists, clicked))
-    hits = np.bincount(lists[clicked >= 0, clicked[clicked >= 0]], minlength=200)
-    rate = hits / np.bincount(lists.ravel())
+    hits = np.bincount(lists[clicked >= 0, clicked[clicked >= 0]], minlength=items)
+    rate = hits / np.bincount(lists.ravel(), minlength=items).clip(1)
     return (
         worlds.tau(ranking, strengths),
         kendalltau(rate, strengths).statistic,
@@ -102,6 +102,13 @@ def run():
         tau, rate, covered = np.mean([clicks(seed, cascade) for seed in SEEDS], axis=0)
         measured = f"tau {tau:.3f} (click-through rate {rate:.3f}); intervals cover {covered:.0%}"
         yield f"100,000 lists of 8 from 200 items, {users}", measured, target
+    for count, items in ((4_000, 200), (40_000, 10_000)):
+        covered = [
+            np.mean([clicks(seed, False, count, items, spread)[2] for seed in SEEDS])
+            for spread in (0.5, 1, 2, 4)
+        ]
+        work = f"95% intervals, {count:,} clicks on {items:,} items, spreads 0.5, 1, 2, 4"
+        yield work, ", ".join(f"{share:.0%}" for share in covered), "90% to 98%"
     for kind, bad, target in (
         ("random", [0], "1.2x"),
         ("contrary", [-1], "1.2x"),

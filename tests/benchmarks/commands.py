@@ -31,17 +31,32 @@ def ranking_files(folder):
     yield "`rank`, 50,000 boards of ten votes", str(ours("rank", path, *JSON)), "15 s"
     path = write_csv(folder / "large.csv", 10 * MILLION, 100_000)
     yield "`rank`, 10M votes, 100,000 entities", str(ours("rank", path, *JSON)), "30 s, 2 GB"
-    for items, form, as_events in (
-        (200, "choices", _picks),
-        (200, "impressions and clicks", worlds.click_events),
-        (10_000, "impressions and clicks", worlds.click_events),
+
+
+def ranking_clicks(folder):
+    rng, path = np.random.default_rng(), folder / "clicks.jsonl"
+    for items, form, as_events, runs in (
+        (200, "choices", _picks, 3),
+        (200, "impressions and clicks", worlds.click_events, 3),
+        (1_000, "impressions and clicks", worlds.click_events, 3),
+        (10_000, "choices", _picks, 3),
+        (10_000, "impressions and clicks", worlds.click_events, 3),
+        (200_000, "impressions and clicks", worlds.click_events, 1),
     ):
-        rng = np.random.default_rng()
         lists = worlds.displayed_lists(rng, items, MILLION, 10)
         events = as_events(lists, worlds.luce_clicks(rng, rng.normal(size=items), lists))
-        (path := folder / "clicks.jsonl").write_bytes(b"\n".join(map(dumps, events)))
+        path.write_bytes(b"\n".join(map(dumps, events)))
         work = f"`rank`, 1M clicks on lists of ten from {items:,} items, as {form}"
-        yield work, str(ours("rank", path, *JSON)), "10 s"
+        yield work, str(ours("rank", path, *JSON, runs=runs)), "10 s"
+    path.write_bytes(
+        b"\n".join(dumps(event) for query in range(MILLION // 40) for event in _query(rng, query))
+    )
+    yield "`rank`, 1M clicks on 25,000 boards of 15 items", str(ours("rank", path, *JSON)), "10 s"
+
+
+def _query(rng, number):
+    lists = (rng.normal(size=15) + rng.normal(size=(40, 15))).argsort(1)[:, :10]
+    return worlds.click_events(lists, worlds.luce_clicks(rng, rng.normal(size=15), lists), f"q{number}")
 
 
 def _picks(lists, clicked):
@@ -78,4 +93,5 @@ def moving_logs(folder, count=3 * MILLION):
 def run():
     with scratch() as folder:
         yield from ranking_files(Path(folder))
+        yield from ranking_clicks(Path(folder))
         yield from moving_logs(Path(folder))
