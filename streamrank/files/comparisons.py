@@ -10,7 +10,7 @@ from streamrank.files import json_rows, outcomes, times
 from streamrank.files.layout import Layout, find_layout
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
 from streamrank.files.records import CHUNK, BadFile, Source, counted, left_out, listed, quoted, row_id_prefix
-from streamrank.files.table import PLACE, Table, cell
+from streamrank.files.table import Table, cell
 
 
 def read_comparisons(table: Table, default_board: str, options: ReadOptions, with_ids: bool) -> Source:
@@ -25,8 +25,8 @@ def read_comparisons(table: Table, default_board: str, options: ReadOptions, wit
         constants["board"] = default_board if options.board is None else options.board
 
     places = pl.Series(dtype=pl.UInt32)
-    for frame, won in zip(table.frames(), winners, strict=True):
-        places.append(frame[PLACE].filter(won.is_not_null()))
+    for some, won in zip(table.places, winners, strict=True):
+        places.append(some.filter(won.is_not_null()))
         table.left_out["rows without a score"] += won.null_count()
 
     def chunks() -> Iterator[list[bytes]]:
@@ -61,23 +61,23 @@ def _layout(table: Table, options: ReadOptions) -> Layout:
 
 def _check_cells(table: Table, layout: Layout) -> None:
     needed = {layout.a: "a name", layout.b: "a name", layout.board_column: "a board", layout.id: "an id"}
-    for frame in table.frames():
-        for column, what in needed.items():
-            if column:
-                table.refuse(frame, cell(column).is_null(), column, f"where {what} is needed")
+    lacking = {
+        column: what for column, what in needed.items() if column and table.filled[column] < table.rows
+    }
+    for frame in table.frames() if lacking or layout.weight else ():
+        for column, what in lacking.items():
+            table.refuse(frame, cell(column).is_null(), column, f"where {what} is needed")
         if weight := layout.weight:
             table.refuse(frame, outcomes.number(weight).is_null(), weight, "where a finite number is needed")
 
 
 def _tag_columns(table: Table, layout: Layout) -> list[str]:
-    others = [column for column in table.columns if column not in layout.used().values()]
-    filled = set[str]()
-    for frame in table.frames() if others else ():
-        any_cell = frame.select(cell(column).is_not_null().any() for column in others).row(0)
-        filled.update(column for column, has_one in zip(others, any_cell, strict=True) if has_one)
-    if len(filled) > limits.TAGS:
-        raise BadFile(f"{len(filled):,} other columns would become tags; the limit is {limits.TAGS}")
-    return [column for column in others if column in filled]
+    tags = [
+        column for column in table.columns if table.filled[column] and column not in layout.used().values()
+    ]
+    if len(tags) > limits.TAGS:
+        raise BadFile(f"{len(tags):,} other columns would become tags; the limit is {limits.TAGS}")
+    return tags
 
 
 def _fields(layout: Layout) -> dict[str, pl.Expr]:

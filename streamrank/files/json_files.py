@@ -51,6 +51,8 @@ def _is_json_lines(start: bytes) -> bool:
 
 
 def _lines(text: Text) -> Iterator[Lines]:
+    # A table pays by the block. Records are quicker in blocks that the allocator can use again.
+    text.size //= 4
     for first, block in text.blocks():
         if not block.isspace():
             yield Lines(range(first, text.line), block[:-1])

@@ -33,7 +33,11 @@ class Table:
         self._typed_by_hand = typed_by_hand
         self._frames: list[pl.DataFrame] = []
         self._spool = Spool()
-        self._rows = 0
+        self.rows = 0
+        # How many cells of each column hold something.
+        self.filled = Counter[str]()
+        # The PLACE column of each frame.
+        self.places: list[pl.Series] = []
 
     def add(self, names: Sequence[str], cells: pl.DataFrame, places: Sequence[int] | pl.Series) -> None:
         self.columns.update(dict.fromkeys(names))
@@ -49,8 +53,12 @@ class Table:
             header = pl.all_horizontal(cell(name).eq_missing(name) for name in names)
             rows, frame = len(frame), frame.filter(~header)
             self.left_out["repeats of the header"] += rows - len(frame)
-        self._rows += len(frame)
-        if self._rows <= _ROWS_KEPT_AS_FRAMES:
+        if not len(frame):
+            return
+        self.rows += len(frame)
+        self.filled.update({name: frame[_key(name)].count() for name in names})
+        self.places.append(frame[PLACE])
+        if self.rows <= _ROWS_KEPT_AS_FRAMES:
             self._frames.append(frame)
         else:
             frame.write_ipc(buffer := io.BytesIO(), compression="lz4")
@@ -61,8 +69,7 @@ class Table:
         for stored in (self._frames, map(pl.read_ipc, self._spool)):
             for frame in stored:
                 absent = set(map(_key, self.columns)).difference(frame.columns)
-                if len(frame):
-                    yield frame.with_columns(pl.lit(None, pl.String).alias(key) for key in absent)
+                yield frame.with_columns(pl.lit(None, pl.String).alias(key) for key in absent)
 
     def fingerprint(self) -> str:
         """Of the cells alone: not of the separator, the quoting, blank rows or the order of columns."""

@@ -10,7 +10,7 @@ from streamrank.files.records import BadFile
 from streamrank.votes.arrays import Mask
 
 UNKNOWN_KIND = "not CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a compere database"
-BLOCK = 1_000_000
+BLOCK = 4_000_000
 
 
 def line_ends(block: bytes) -> Mask:
@@ -30,12 +30,12 @@ class Text:
         except LookupError:
             raise BadFile(f"--encoding {encoding!r} is unknown; try cp1252, latin-1 or utf-16") from None
         self._unread = b""
-        self.line = 1
+        self.line, self.size = 1, BLOCK
         self.unread(self.block().removeprefix("\ufeff".encode()))
 
     def block(self) -> bytes:
         """The next lines in UTF-8, the last with its line end too; nothing at the end of the file."""
-        block, self._unread = self._unread or self._checked(self._stream.read(BLOCK)), b""
+        block, self._unread = self._unread or self._checked(self._stream.read(self.size)), b""
         self.line += int(np.count_nonzero(line_ends(block)))
         return block
 
