@@ -50,7 +50,8 @@ class Fold:
         self._states: dict[str, BoardState] = {}
         # The boards that were found to belong here.
         self._at_home: set[str] = set()
-        self._latest_time = 0
+        # Stands in for the append time where there is no log.
+        self.latest_time = 0
 
     def apply(
         self,
@@ -139,10 +140,10 @@ class Fold:
 
     def _own_times(self, arrivals: Arrivals) -> list[int]:
         if not arrivals.timed:
-            return [self._latest_time] * len(arrivals.events)
+            return [self.latest_time] * len(arrivals.events)
         given = (milliseconds(event.first_appended or event.time or 0) for event in arrivals.events)
-        times = list(accumulate(given, max, initial=self._latest_time))
-        self._latest_time = times[-1]
+        times = list(accumulate(given, max, initial=self.latest_time))
+        self.latest_time = times[-1]
         return times[1:]
 
 

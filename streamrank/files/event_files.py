@@ -17,7 +17,7 @@ from streamrank.files import envelope, telemetry
 from streamrank.files.fields import Head, read_head, read_own_heads, with_board, with_field
 from streamrank.files.json_lines import Lines
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
-from streamrank.files.records import BadFile, Source, Spool, batched, counted, left_out, row_id_prefix
+from streamrank.files.records import BadFile, Source, Spool, counted, left_out, row_id_prefix
 from streamrank.votes.columns import Column
 
 # What a record needs before it has an id.
@@ -51,7 +51,7 @@ def read_events(
             if with_ids and any(own := needs[start : start + len(records)]):
                 _add_ids(records, own, prefix, start + 1)
             start += len(records)
-            yield from batched(records)
+            yield records
 
     summary = f"Took {counted(len(places), 'event')} from {' and '.join(reader.kinds) or 'JSON'}."
     summary += left_out(reader.left_out)

@@ -1,28 +1,40 @@
 """A source into a fold or into a log. Either way, a bad event stops it before anything is kept."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Iterator
 
 from streamrank import codec, events
 from streamrank.files.records import BadFile, Source, Spool
+from streamrank.files.two_folds import fold_in_turns
 from streamrank.fold import Fold
 from streamrank.log.port import Log
 from streamrank.replay import AS_LOGGED, Progress, WhatIf
 from streamrank.votes.keys import KeyIndex
 from streamrank.writer import Receipt, append_prepared, prepare
 
+_TWO_PROCESSES_FROM = 300_000
+
 
 def folded(name: str, source: Source, what_if: WhatIf, progress: Progress) -> tuple[Fold, int]:
     """The fold, and how many events repeated an earlier one."""
-    fold, repeats = Fold(what_if.lens()), 0
-    for chunk in source.chunks():
+    fold = Fold(what_if.lens())
+
+    def chunks() -> Iterator[list[bytes]]:
+        for chunk in source.chunks():
+            yield chunk
+            progress(len(chunk))
+
+    def apply(chunk: list[bytes]) -> int:
         result = fold.apply(chunk)
         if result.rejects:
             raise BadFile(f"{name}: {source.where(result.rejects[0].offset)}: {result.rejects[0].reason}")
-        repeats += result.repeats
-        progress(len(chunk))
-    return fold, repeats
+        return result.repeats
+
+    if source.count >= _TWO_PROCESSES_FROM and (os.cpu_count() or 1) > 1:
+        return fold, fold_in_turns(fold, chunks(), apply)
+    return fold, sum(map(apply, chunks()))
 
 
 class Checked:

@@ -4,8 +4,8 @@ import hashlib
 import struct
 from array import array
 from collections import defaultdict
-from collections.abc import Reversible, Sequence
-from itertools import islice
+from collections.abc import Iterable, Reversible, Sequence
+from itertools import count, islice
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -41,11 +41,14 @@ class Column(_Array):
         if len(items) <= _FEW:
             self.extend(items)
         elif type(items) is range:
-            self.frombytes(np.arange(items.start, items.stop, items.step, dtype=self.typecode).tobytes())
+            self.add_array(np.arange(items.start, items.stop, items.step))
         elif self.typecode == "B":
             self.frombytes(bytes(items))
         else:
             self.frombytes(struct.pack(f"{len(items)}{self.typecode}", *items))
+
+    def add_array(self, items: NDArray[Any]) -> None:
+        self.frombytes(items.astype(self.typecode, copy=False).tobytes())
 
     def dump(self, start: int) -> bytes:
         return self[start:].tobytes()
@@ -99,8 +102,8 @@ class Symbols:
     __slots__ = ("_hashes", "_index", "_texts", "numbers")
 
     def __init__(self, *first: str) -> None:
-        self.numbers: defaultdict[str, int] = defaultdict(None, {text: n for n, text in enumerate(first)})
-        self.numbers.default_factory = self.numbers.__len__
+        self.numbers: defaultdict[str, int] = defaultdict()
+        self.extend(first)
         self._texts: list[str] = []
         self._hashes = bytearray()
         self._index: KeyIndex | None = None
@@ -122,7 +125,7 @@ class Symbols:
         found = index.find_all(keys_of(texts))
         missing = np.flatnonzero(found < 0)
         found[missing] = [numbers[texts[place]] for place in missing.tolist()]
-        return column.frombytes(found.astype(np.uint32).tobytes())
+        return column.add_array(found)
 
     def hashes(self) -> bytearray:
         """The `text_hash` of each, one after another."""
@@ -133,9 +136,12 @@ class Symbols:
         """Frees what can be derived again from `numbers`."""
         self._texts, self._hashes = [], bytearray()
 
-    def extend(self, texts: list[str]) -> None:
-        start = len(self.numbers)
-        self.numbers.update(zip(texts, range(start, start + len(texts)), strict=True))
+    def extend(self, texts: Iterable[str]) -> None:
+        """Takes texts that are all new."""
+        # The table's own `__len__` would serve, but as a cycle would keep it until the collector ran.
+        unused = count(len(self.numbers))
+        self.numbers.update(zip(texts, unused, strict=False))
+        self.numbers.default_factory = unused.__next__
 
 
 def text_hash(text: str) -> bytes:
@@ -143,6 +149,6 @@ def text_hash(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()[:16] if text else bytes(16)
 
 
-def newest(items: Reversible[T], count: int) -> list[T]:
-    """The last `count` in order, without walking the rest."""
-    return list(islice(reversed(items), count))[::-1]
+def newest(items: Reversible[T], wanted: int) -> list[T]:
+    """The last `wanted` in order, without walking the rest."""
+    return list(islice(reversed(items), wanted))[::-1]

@@ -10,7 +10,7 @@ from streamrank.votes.storing import store
 def append(ledger: Ledger, arrivals: Arrivals, causes: dict[int, str]) -> int:
     """Returns how many were repeats. Why each rejected event was goes into `causes`, by its offset."""
     room = limits.ENTITIES_PER_BOARD - len(arrivals.names)
-    if len(ledger.members) <= room or _all_within(room, ledger, arrivals.boards):
+    if ledger.has_at_most(room, arrivals.boards):
         return _take(ledger, arrivals, causes)
     repeats = 0
     for index, event in enumerate(arrivals.events):
@@ -22,10 +22,6 @@ def append(ledger: Ledger, arrivals: Arrivals, causes: dict[int, str]) -> int:
             track.offset = arrivals.offsets[index]
             causes[track.offset] = f"a board holds at most {limits.ENTITIES_PER_BOARD:,} entities"
     return repeats
-
-
-def _all_within(entities: int, ledger: Ledger, boards: set[str]) -> bool:
-    return all(len(ledger.tracks[board].entities.numbers) <= entities for board in boards)
 
 
 def _take(ledger: Ledger, arrivals: Arrivals, causes: dict[int, str]) -> int:

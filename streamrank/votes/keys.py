@@ -71,6 +71,23 @@ class KeyIndex:
         self._reserve(0)
         return self._slots[self._probe(np.ascontiguousarray(keys).view(_KEY))].astype(np.int64) - 1
 
+    def join(self, later: "KeyIndex", first_row: int) -> bool:
+        """Takes the keys of later rows, unless one of them is known already."""
+        keys = np.frombuffer(later._keys, _KEY)
+        if not len(rows := np.flatnonzero(keys["head"] | keys["tail"])):
+            return True
+        self._reserve(len(rows))
+        self._store(first_row, later.dump(0))
+        slots = self._probe(keys[rows], claims=rows + first_row + 1)
+        is_new = self._slots[slots] == rows + first_row + 1
+        if is_new.all():
+            self.count += len(rows)
+            return True
+        # No earlier key lies beyond these, so freeing their slots cuts none off.
+        self._slots[slots[is_new]] = 0
+        del self._keys[first_row * KEY_BYTES :]
+        return False
+
     def dump(self, start: int) -> bytes:
         return bytes(self._keys[start * KEY_BYTES :])
 

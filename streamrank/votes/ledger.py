@@ -6,7 +6,7 @@ costs little, and a checkpoint is just the rows since the last one.
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,13 @@ class Ledger:
         self._targets = Column("q")
         # The JSON of what an entity, settings or retraction row says.
         self.details: dict[int, str] = {}
+
+    def has_at_most(self, entities: int, boards: Iterable[str]) -> bool:
+        """On each of those boards."""
+        if len(self.members) <= entities:
+            return True
+        known = filter(None, map(self.tracks.get, boards))
+        return all(len(track.entities.numbers) <= entities for track in known) and entities >= 0
 
     def extents(self, rows: Ints) -> tuple[Ints, Ints]:
         """Where each row's entities start in `members`, and how many they are."""

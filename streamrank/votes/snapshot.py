@@ -1,6 +1,7 @@
 """A ledger as a series of deltas, each holding only what was added since the one before."""
 
 import sys
+from collections.abc import Iterable
 
 import msgspec
 
@@ -40,7 +41,7 @@ class Snapshots:
         self._tracks: dict[str, tuple[int, int, int]] = {}
         self._mark(())
 
-    def delta(self, changed_boards: set[str]) -> bytes:
+    def delta(self, changed_boards: Iterable[str]) -> bytes:
         ledger = self._ledger
         tracks = {}
         for board in changed_boards:

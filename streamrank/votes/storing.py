@@ -98,8 +98,7 @@ def _store_details(ledger: Ledger, arrivals: Arrivals, rows: range) -> None:
         links["impression"] = impressions.view(LINK["impression"])
         links["entity"] = np.frombuffer(b"".join([_CLICKED[click.entity] for click in clicks]), HASH)
         ledger.links += links.tobytes()
-        click_rows = np.flatnonzero(row_kinds == kinds.CLICK) + rows.start
-        ledger.click_rows.frombytes(click_rows.astype(np.uint32).tobytes())
+        ledger.click_rows.add_array(np.flatnonzero(row_kinds == kinds.CLICK) + rows.start)
     for index in np.flatnonzero(row_kinds >= kinds.ENTITY).tolist():
         event = arrivals.events[index]
         if type(event) is not ev.Entity:
