@@ -57,7 +57,7 @@ class Design:
         if not effects:
             counts = count_pairs(pairs.first, pairs.second, pairs.score * weight, weight, pairs.entities)
             return Problem(
-                pairs.entities, counts[:2], counts.low_wins, counts.total, has_lists=pairs.has_lists
+                pairs.entities, counts[:2], counts.low_wins, counts.total, is_capped=pairs.is_capped
             )
         # An entity under an effect is counted as if it were an entity of its own.
         ones: Ints = pairs.first * effects + self.plus
@@ -73,7 +73,7 @@ class Design:
         slots = (entity.take(low), entity.take(high), parameter.take(low), parameter.take(high))
         offset = expected.take(low) - expected.take(high)
         picks = self._whole(pairs.choices) if pairs.choices and not pairs.broken else None
-        return Problem(pairs.entities, slots, wins, total, offset, self._precisions, pairs.has_lists, picks)
+        return Problem(pairs.entities, slots, wins, total, offset, self._precisions, pairs.is_capped, picks)
 
     def effects(self, x: Floats) -> Floats:
         effects: Floats = self.expected + np.append(x[self.pairs.entities :], 0)

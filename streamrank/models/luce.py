@@ -35,7 +35,7 @@ class Luce:
         picks, rivals, doubt = self._picks, self._rivals, variance.take(self._picks.entity)
         logits = (
             self._field
-            + flattened(self._parameters @ x + picks.offset - self._field, doubt, in_lists=True)[0]
+            + flattened(self._parameters @ x + picks.offset - self._field, doubt, is_capped=True)[0]
         )
         self._appeal = appeal = np.exp(logits)[:, None]
         self._total = rivals.to_picks(appeal)

@@ -33,7 +33,7 @@ class Stack(NamedTuple):
     effects: Floats
     component: Ints
     component_size: Ints
-    has_lists: bool
+    is_capped: bool
     # Only in a stack of one group.
     luce: Luce | None = None
 
@@ -73,7 +73,7 @@ def iterate(stack: Stack, curvature: Curvature) -> tuple[Floats, Floats, Floats]
         for piece in pieces(len(pairs)):
             if step_number:
                 doubts[piece] += pace * (curvature.gap_variance(piece) - doubts[piece])
-            logits, flattening = flattened(_logits(stack, x.ravel(), piece), doubts[piece], stack.has_lists)
+            logits, flattening = flattened(_logits(stack, x.ravel(), piece), doubts[piece], stack.is_capped)
             chance = logistic(logits)
             expected = stack.total[piece] * chance
             residual[piece] = stack.wins[piece] - expected

@@ -42,8 +42,10 @@ class Pairs:
         self.choices: Choices | None = None
         self.broken: BrokenPicks | None = None
         choices, orderings, self.unjoined_clicks = lists_of(votes) if has_lists else ListVotes()
-        self.has_lists = bool(choices or orderings)
+        # A strategy's lists mostly hold close rivals, and their intervals cover better without the cap.
+        self.is_capped = False
         for lists in filter(None, (choices, orderings)):
+            self.is_capped |= not votes.ledger.solicited.take(lists.rows).all()
             np.add.at(self.appearances, lists.entity, 1)
         if choices:
             self.choices = Choices(choices, votes.ledger.solicited.take(choices.rows) == 0)
@@ -78,7 +80,7 @@ class Pairs:
             strength[self.first] - strength[self.second],
             variance[self.first] + variance[self.second],
         )
-        logits, flattening = flattened(gap + lean, doubt, self.has_lists)
+        logits, flattening = flattened(gap + lean, doubt, self.is_capped)
         return logistic(logits), flattening
 
     def has_sides(self) -> Mask:

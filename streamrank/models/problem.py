@@ -47,7 +47,8 @@ class Problem(NamedTuple):
     offset: Floats | None = None
     # The prior precision of each effect.
     effects: Floats = NO_EFFECTS
-    has_lists: bool = False
+    # See `flattened`.
+    is_capped: bool = False
     # Beside the pairs.
     picks: Picks | None = None
 
@@ -75,14 +76,14 @@ def attenuation(variance: Floats) -> Floats:
     return 1 / np.sqrt(1 + math.pi / 8 * variance)
 
 
-def flattened(gap: Floats, variance: Floats, in_lists: bool) -> tuple[Floats, Floats]:
+def flattened(gap: Floats, variance: Floats, is_capped: bool) -> tuple[Floats, Floats]:
     """The logit of the chance of winning under doubt about the gap, and its slope in the gap.
 
     Attenuation overstates what doubt does to a wide gap, which in truth moves by about half its variance
-    at most. An outsider in a list meets many wide gaps at once, so there the move is capped.
+    at most. An outsider in a list meets many wide gaps at once, so there the move may be capped.
     """
     slope = attenuation(variance)
-    if not in_lists:
+    if not is_capped:
         return slope * gap, slope
     most, loss = _LONGEST_MOVE * variance + 1e-12, 1 - slope
     reached = np.tanh(loss * gap / most)

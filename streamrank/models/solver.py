@@ -27,7 +27,7 @@ def solve(problems: Sequence[Problem]) -> list[Solution]:
     by_shape: defaultdict[int | tuple[int, bool], list[int]] = defaultdict(list)
     for index, problem in enumerate(problems):
         # One with whole picks is large, and is solved alone.
-        by_shape[index if problem.picks else (len(problem.slots), problem.has_lists)].append(index)
+        by_shape[index if problem.picks else (len(problem.slots), problem.is_capped)].append(index)
     with one_thread():
         for alike in by_shape.values():
             solutions.update(zip(alike, _solve_alike([problems[index] for index in alike]), strict=True))
@@ -51,7 +51,7 @@ def _solve_alike(problems: list[Problem]) -> Iterator[Solution]:
             effects[members],
             local[component[members]],
             component_size[members],
-            whole.has_lists,
+            whole.is_capped,
             whole.picks and Luce(whole.picks, whole.entities),
         )
         is_small = members.shape[1] <= DENSE_LIMIT and not whole.picks
@@ -71,7 +71,7 @@ def _joined(problems: list[Problem], starts: Ints) -> tuple[Problem, Floats]:
     for start, problem in zip(starts.tolist(), problems, strict=True):
         if len(problem.effects):
             effects[start + problem.entities :][: len(problem.effects)] = problem.effects
-    _, slots, wins, total, offset, _, has_lists, picks = problems[0]
+    _, slots, wins, total, offset, _, is_capped, picks = problems[0]
     if len(problems) > 1:
         shifts = starts.repeat([len(problem.wins) for problem in problems])
         slots = tuple(
@@ -84,7 +84,7 @@ def _joined(problems: list[Problem], starts: Ints) -> tuple[Problem, Floats]:
     if not (met := total > 0).all():
         slots, wins, total = tuple(slot[met] for slot in slots), wins[met], total[met]
         offset = None if offset is None else offset[met]
-    return Problem(len(effects), slots, wins, total, offset, has_lists=has_lists, picks=picks), effects
+    return Problem(len(effects), slots, wins, total, offset, is_capped=is_capped, picks=picks), effects
 
 
 def _stacks(group: Ints, pair_members: Ints) -> Iterator[tuple[Ints, Ints, Ints | slice]]:

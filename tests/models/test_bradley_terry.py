@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamrank.models import solver
+from streamrank.models import newton, solver
 from tests.benchmarks import accuracy
 from tests.support import worlds
 from tests.support.events import ranked, ratings, vote
@@ -32,6 +32,14 @@ def test_sampled_intervals_match_the_full_covariance_on_weakly_linked_leagues(mo
         exact = dense[entry.entity]
         assert entry.rating == pytest.approx(exact.rating, abs=0.1 * (exact.high - exact.low))
         assert entry.high - entry.low == pytest.approx(exact.high - exact.low, rel=0.25)
+
+
+def test_a_fit_with_entities_far_from_the_field_comes_to_rest(monkeypatch):
+    rng = np.random.default_rng(5)
+    votes = worlds.random_votes(rng, 6 * rng.normal(size=200), 40_000)
+    usual = ratings(ranked(votes))
+    monkeypatch.setattr(newton, "_MAX_STEPS", 60)
+    assert ratings(ranked(votes)) == pytest.approx(usual, abs=5)
 
 
 def test_doubt_is_the_share_of_pairs_in_the_wrong_order():
