@@ -11,7 +11,7 @@ from streamrank import limits, settings
 from streamrank.errors import InvalidEvent
 
 EVERY_BOARD = "*"
-ID_MARK = "\0i"
+_ID_MARK = "\0i"
 _YEAR_1, _YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
@@ -60,8 +60,7 @@ class Choice(_Event, tag="choice", kw_only=True):
     request: Name | None = None
 
     def __post_init__(self) -> None:
-        if len(shown := set(self.shown)) < len(self.shown):
-            raise _repeated(self.shown, "shown")
+        shown = _distinct(self.shown, "shown")
         if not shown.issuperset(self.chosen):
             raise InvalidEvent(f"{min(set(self.chosen) - shown)!r} is in `chosen` but not in `shown`")
 
@@ -76,8 +75,7 @@ class Ordering(_Event, tag="ordering", kw_only=True):
         names = [name for tier in self.order for name in tier]
         if len(names) > limits.LIST_LENGTH:
             raise InvalidEvent(f"`order` holds {len(names):,} entities; the limit is {limits.LIST_LENGTH:,}")
-        if len(set(names)) < len(names):
-            raise _repeated(names, "order")
+        _distinct(names, "order")
 
 
 class Impression(_Event, tag="impression", kw_only=True):
@@ -87,8 +85,7 @@ class Impression(_Event, tag="impression", kw_only=True):
     shown: SomeNames
 
     def __post_init__(self) -> None:
-        if len(set(self.shown)) < len(self.shown):
-            raise _repeated(self.shown, "shown")
+        _distinct(self.shown, "shown")
 
 
 class Click(_Event, tag="click", kw_only=True):
@@ -139,7 +136,7 @@ Event = Comparison | Choice | Ordering | Impression | Click | Entity | SettingsC
 
 
 def id_identity(board: str, event_id: str) -> str:
-    return f"{board}{ID_MARK}{event_id}"
+    return f"{board}{_ID_MARK}{event_id}"
 
 
 def identities(events: Sequence[Event]) -> list[str | None]:
@@ -147,7 +144,7 @@ def identities(events: Sequence[Event]) -> list[str | None]:
     found: list[str | None] = []
     for event in events:
         if event.id is not None:
-            found.append(f"{event.board}{ID_MARK}{event.id}")
+            found.append(f"{event.board}{_ID_MARK}{event.id}")
         elif type(event) is Click:
             found.append(f"{event.board}\0c{len(event.impression)}:{event.impression}{event.entity}")
         elif request := event.request if type(event) is Comparison else getattr(event, "request", None):
@@ -161,6 +158,9 @@ def milliseconds(time: float | datetime) -> int:
     return round(time.timestamp() * 1000 if isinstance(time, datetime) else time)
 
 
-def _repeated(names: Sequence[str], field: str) -> InvalidEvent:
-    repeated = next(name for name in names if names.count(name) > 1)
-    return InvalidEvent(f"{repeated!r} is in `{field}` twice")
+def _distinct(names: Sequence[str], field: str) -> set[str]:
+    """Raises if a name repeats."""
+    if len(distinct := set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InvalidEvent(f"{repeated!r} is in `{field}` twice")
+    return distinct

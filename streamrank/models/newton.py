@@ -4,12 +4,12 @@ Each step is a Newton step on strengths whose gaps are flattened by their own do
 the prior's width from the evidence. The start is fixed, so the result depends on the votes alone.
 """
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from streamrank.models.luce import Luce
-from streamrank.models.problem import SIGNS, START_WIDTH2, flattened, logistic
+from streamrank.models.problem import SIGNS, START_WIDTH2, Problem, flattened, logistic
 from streamrank.votes.arrays import Floats, Ints, Mask, pieces, sums
 
 _MAX_STEPS = 25
@@ -37,11 +37,15 @@ class Stack(NamedTuple):
     # Only in a stack of one group.
     luce: Luce | None = None
 
-    def only(self, kept: Mask) -> "Stack":
-        """With some of the pairs."""
-        slots, offset = tuple(slot[kept] for slot in self.slots), self.offset
-        offset = None if offset is None else offset[kept]
-        return self._replace(slots=slots, wins=self.wins[kept], total=self.total[kept], offset=offset)
+
+_Paired = TypeVar("_Paired", Problem, Stack)
+
+
+def with_pairs(whole: _Paired, kept: Mask) -> _Paired:
+    """The same, with only some of its pairs."""
+    slots = tuple(slot[kept] for slot in whole.slots)
+    offset = None if whole.offset is None else whole.offset[kept]
+    return whole._replace(slots=slots, wins=whole.wins[kept], total=whole.total[kept], offset=offset)
 
 
 class Curvature(Protocol):
@@ -102,7 +106,12 @@ def iterate(stack: Stack, curvature: Curvature) -> tuple[Floats, Floats, Floats]
         # The slowest groups take twice the steps of most, and need not drag the others' pairs along.
         if moving.sum() < _DROPPED_AT * carried:
             kept, carried = moving[stack.slots[0] // x.shape[1]], int(moving.sum())
-            stack, doubts, residual, pairs = stack.only(kept), doubts[kept], residual[kept], pairs[kept]
+            stack, doubts, residual, pairs = (
+                with_pairs(stack, kept),
+                doubts[kept],
+                residual[kept],
+                pairs[kept],
+            )
             curvature.follow(stack)
     return x, curvature.centred_variance(), 1 / (is_entity / width2 + stack.effects)
 

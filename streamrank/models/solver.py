@@ -12,7 +12,7 @@ import numpy as np
 from streamrank.models.components import components
 from streamrank.models.dense import DenseCurvature
 from streamrank.models.luce import Luce
-from streamrank.models.newton import Stack, iterate
+from streamrank.models.newton import Stack, iterate, with_pairs
 from streamrank.models.problem import START_WIDTH2, Problem, Solution
 from streamrank.models.sparse import SparseCurvature
 from streamrank.models.threads import one_thread
@@ -80,11 +80,11 @@ def _joined(problems: list[Problem], starts: Ints) -> tuple[Problem, Floats]:
         wins, total = np.concatenate([p.wins for p in problems]), np.concatenate([p.total for p in problems])
         if offset is not None:
             offset = np.concatenate([p.offset for p in problems if p.offset is not None])
+    whole = Problem(len(effects), slots, wins, total, offset, is_capped=is_capped, picks=picks)
     # A pair without weight must not join two components.
     if not (met := total > 0).all():
-        slots, wins, total = tuple(slot[met] for slot in slots), wins[met], total[met]
-        offset = None if offset is None else offset[met]
-    return Problem(len(effects), slots, wins, total, offset, is_capped=is_capped, picks=picks), effects
+        whole = with_pairs(whole, met)
+    return whole, effects
 
 
 def _stacks(group: Ints, pair_members: Ints) -> Iterator[tuple[Ints, Ints, Ints | slice]]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
-from streamrank.votes.arrays import Ints
+from streamrank.votes.arrays import Ints, Mask
 
 KEY_BYTES = 12
 NO_KEY = bytes(KEY_BYTES)
@@ -78,8 +78,7 @@ class KeyIndex:
             return True
         self._reserve(len(rows))
         self._store(first_row, later.dump(0))
-        slots = self._probe(keys[rows], claims=rows + first_row + 1)
-        is_new = self._slots[slots] == rows + first_row + 1
+        slots, is_new = self._claim(keys[rows], rows + first_row)
         if is_new.all():
             self.count += len(rows)
             return True
@@ -139,6 +138,11 @@ class KeyIndex:
                 self._view[slot] = int(claims[index])
         return found
 
+    def _claim(self, keys: NDArray[np.void], rows: Ints) -> tuple[Ints, Mask]:
+        """Each key's slot, and whether its row won it. The keys must be stored at those rows already."""
+        slots = self._probe(keys, claims=rows + 1)
+        return slots, self._slots[slots] == rows + 1
+
     def _add_many(self, identities: Sequence[str | None], first_row: int) -> dict[int, int]:
         keyed = keys_of(filter(None, identities))
         has_key = np.arange(len(keyed))
@@ -148,8 +152,7 @@ class KeyIndex:
         keys[has_key] = keyed.view(keys.dtype)
         # Every key is given a row at first, so that repeats within the batch meet in the table.
         self._store(first_row, keys.tobytes())
-        slots = self._probe(keyed, claims=has_key + first_row + 1)
-        is_new = self._slots[slots] == has_key + first_row + 1
+        slots, is_new = self._claim(keyed, has_key + first_row)
         self.count += int(is_new.sum())
         if is_new.all():
             return {}

@@ -94,7 +94,7 @@ def _store_details(ledger: Ledger, arrivals: Arrivals, rows: range) -> None:
     row_kinds = np.frombuffer(bytes(arrivals.kinds), np.uint8)
     if clicks := [event for event in arrivals.events if type(event) is ev.Click]:
         links = np.empty(len(clicks), LINK)
-        impressions = keys_of([f"{click.board}{ev.ID_MARK}{click.impression}" for click in clicks])
+        impressions = keys_of([ev.id_identity(click.board, click.impression) for click in clicks])
         links["impression"] = impressions.view(LINK["impression"])
         links["entity"] = np.frombuffer(b"".join([_CLICKED[click.entity] for click in clicks]), HASH)
         ledger.links += links.tobytes()

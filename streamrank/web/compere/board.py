@@ -21,7 +21,7 @@ from streamrank import codec, writer
 from streamrank.boards.evidence import Evidence
 from streamrank.events import id_identity
 from streamrank.fold import Fold
-from streamrank.log.port import Log, Topic
+from streamrank.log.port import Log, Topic, home
 from streamrank.votes import kinds
 from streamrank.votes.keys import key_of
 from streamrank.web.sifting import Sifted
@@ -53,7 +53,7 @@ class CompereBoard:
 
     def __init__(self, log: Log, tuning: Mapping[str, Any]) -> None:
         self._log, self._tuning = log, tuning
-        self._partition = log.partition_for(Topic.EVENTS, BOARD.encode())
+        self._partition = home(log, BOARD)
         self._fold = Fold(
             partitions=log.partitions, misplaced=lambda board: None if board == BOARD else "another board"
         )
