@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from streamrank import codec, settings
-from streamrank.boards.state import Lens
+from streamrank.engine.fold import Fold
+from streamrank.engine.state import Lens
 from streamrank.errors import InvalidEvent
-from streamrank.events import milliseconds
-from streamrank.fold import Fold
-from streamrank.outputs import Ranking, Request
+from streamrank.messages import codec, settings
+from streamrank.messages.events import milliseconds
+from streamrank.messages.outputs import Ranking, Request
 
 
 class Board:

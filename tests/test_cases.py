@@ -3,7 +3,7 @@
 import pytest
 
 from streamrank import Board, InvalidEvent
-from streamrank.events import Comparison
+from streamrank.messages.events import Comparison
 from tests.support.events import event, ranked, ratings, settings, vote
 
 MODELS = ["bradley-terry", "elo"]
@@ -155,7 +155,7 @@ def test_an_empty_board_has_an_empty_ranking():
 
 
 def test_a_full_board_refuses_new_entities_and_goes_on(monkeypatch):
-    monkeypatch.setattr("streamrank.limits.ENTITIES_PER_BOARD", 3)
+    monkeypatch.setattr("streamrank.messages.limits.ENTITIES_PER_BOARD", 3)
     board = Board("b")
     with pytest.raises(InvalidEvent, match="event 1: a board holds at most 3 entities"):
         board.apply([vote("A", "B"), vote("C", "D", id="1"), vote("C", "A", id="2")])

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from streamrank import limits
 from streamrank.cli.app import app
-from streamrank.outputs import Ranking
-from streamrank.settings import Settings
+from streamrank.messages import limits
+from streamrank.messages.outputs import Ranking
+from streamrank.messages.settings import Settings
 from tests.support.manual import PAGES, ROOT, blocks
 
 RUNNABLE = [page for page in PAGES if blocks(page, "sh", "python")]

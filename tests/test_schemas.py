@@ -6,13 +6,13 @@ import orjson
 import pytest
 from jsonschema import Draft7Validator, Draft202012Validator
 
-from streamrank import codec, limits
 from streamrank.errors import InvalidEvent
 from streamrank.log import opened
 from streamrank.log.port import Topic
+from streamrank.messages import codec, limits
+from streamrank.messages.settings import Settings
 from streamrank.schemas.asyncapi import CHANNELS
 from streamrank.schemas.messages import EVENTS
-from streamrank.settings import Settings
 from tests.support.commands import Worker
 from tests.support.events import event, settings, vote
 from tests.support.tools import TOOLS, missing, output_of, tool

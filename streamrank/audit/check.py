@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 
-from streamrank import codec
 from streamrank.audit.compare import ranking_differences, row_differences
-from streamrank.boards.standings import Standings
-from streamrank.boards.state import standings_of
-from streamrank.events import EVERY_BOARD
-from streamrank.fold import Fold
+from streamrank.engine.fold import Fold
+from streamrank.engine.replay import Progress, batches, new_fold, pausing, replay_partition
+from streamrank.engine.standings import Standings
+from streamrank.engine.state import standings_of
 from streamrank.log.port import Log, Readable, Topic, home, partitions_for
-from streamrank.outputs import Ranking, Rating, rating_key, rating_prefix
-from streamrank.replay import Progress, batches, new_fold, pausing, replay_partition
-from streamrank.views import read_table
-from streamrank.votes import kinds
-from streamrank.votes.columns import newest
+from streamrank.messages import codec
+from streamrank.messages.events import EVERY_BOARD
+from streamrank.messages.outputs import Ranking, Rating, rating_key, rating_prefix
+from streamrank.store import kinds
+from streamrank.store.columns import newest
+from streamrank.tables.published import read_table
 
 
 @dataclass

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from streamrank.boards.standings import Standings
-from streamrank.outputs import Entry, Ranking, Rating
+from streamrank.engine.standings import Standings
+from streamrank.messages.outputs import Entry, Ranking, Rating
 
 TOLERANCE = 0.1
 # Other processors may round the last digit of a rating the other way.

@@ -2,7 +2,7 @@
 
 import typer
 
-from streamrank.cli import auditing, demo, ranking, serve, simulate, transfer, understanding, vote
+from streamrank.cli import auditing, demo, explain, ranking, serve, simulate, transfer, vote
 
 app = typer.Typer(
     help="Rankings from noisy comparisons, rebuilt and audited from an append-only log.",
@@ -23,8 +23,8 @@ app.command()(ranking.rank)
 app.command()(ranking.show)
 app.command()(ranking.replay)
 app.command()(auditing.audit)
-app.command()(understanding.explain)
-app.command()(understanding.judges)
-app.command()(understanding.diff)
-app.command()(understanding.history)
+app.command()(explain.explain)
+app.command()(explain.judges)
+app.command()(explain.diff)
+app.command()(explain.history)
 app.command()(simulate.simulate)

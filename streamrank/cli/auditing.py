@@ -13,7 +13,7 @@ from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
     from streamrank.audit.check import Finding
-    from streamrank.outputs import Ranking
+    from streamrank.messages.outputs import Ranking
 
 _MOST_DIFFERENCES, _MOST_BOARDS = 10, 50
 
@@ -79,7 +79,7 @@ def _saved(path: Path, board: str | None) -> list["Ranking"]:
     """One ranking, one a line, or a list of them."""
     import msgspec
 
-    from streamrank.outputs import Ranking
+    from streamrank.messages.outputs import Ranking
 
     data = path.read_bytes()
     try:

@@ -10,17 +10,18 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from streamrank import codec, views
 from streamrank.audit.check import audit_published
 from streamrank.cli.auditing import report
 from streamrank.errors import StreamrankError
-from streamrank.events import SettingsChange
 from streamrank.log import opened
 from streamrank.log.port import Log, Topic
-from streamrank.outputs import Entry, Ranking, Request
+from streamrank.messages import codec
+from streamrank.messages.events import SettingsChange
+from streamrank.messages.outputs import Entry, Ranking, Request
 from streamrank.processor.hosting import processing
 from streamrank.simulation.judges import Logistic
-from streamrank.writer import append_events
+from streamrank.tables import published
+from streamrank.tables.writer import append_events
 
 _FRUIT = "mango peach cherry lychee fig plum kiwi pear apple melon guava quince".split()  # noqa: SIM905
 _BUDGET, _OPEN_REQUESTS = 900, 12
@@ -51,7 +52,7 @@ async def run_demo(url: str, board: str) -> None:
 
 async def _watch(log: Log, board: str, truth: list[str], deadline: float) -> None:
     """Shows the leaderboard until the budget is spent or the time is up."""
-    async with aclosing(views.follow_rankings(log, board)) as rankings:
+    async with aclosing(published.follow_rankings(log, board)) as rankings:
         try:
             ranking = await asyncio.wait_for(anext(rankings), _FIRST_RANKING_S)
         except TimeoutError:

@@ -17,8 +17,8 @@ from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
 
 if TYPE_CHECKING:
+    from streamrank.engine.replay import Point, WhatIf
     from streamrank.log.port import Readable
-    from streamrank.replay import Point, WhatIf
 
 P = ParamSpec("P")
 DEFAULT_LOG = "streamrank.db"
@@ -121,8 +121,8 @@ async def readable(url: str) -> AsyncIterator["Readable"]:
 
 
 def what_if(assignments: list[str] | None, tags: list[str] | None = None) -> "WhatIf":
-    from streamrank import settings
-    from streamrank.replay import WhatIf
+    from streamrank.engine.replay import WhatIf
+    from streamrank.messages import settings
 
     given = {key: _value(text) for key, text in _pairs("--set", assignments).items()}
     return WhatIf(settings.checked(given), _pairs("--where", tags))
@@ -130,8 +130,8 @@ def what_if(assignments: list[str] | None, tags: list[str] | None = None) -> "Wh
 
 def point(text: str | None, flag: str = "--until") -> "Point":
     """A time without a zone is in UTC, and a date means the end of that day."""
-    from streamrank.events import milliseconds
-    from streamrank.replay import Point
+    from streamrank.engine.replay import Point
+    from streamrank.messages.events import milliseconds
 
     if text is None:
         return Point()

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from streamrank import codec
 from streamrank.cli.options import Format
 from streamrank.cli.tables import printable, table
 from streamrank.files.csv_out import write_csv
 from streamrank.files.records import counted
-from streamrank.outputs import Entry, Ranking
+from streamrank.messages import codec
+from streamrank.messages.outputs import Entry, Ranking
 
 _TABLE_ENTRIES = 100
 _CSV_FIELDS = ("entity", "rank", "rating", "low", "high", "comparisons", "component")

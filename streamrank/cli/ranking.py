@@ -23,7 +23,7 @@ from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from streamrank.boards.state import BoardState
+    from streamrank.engine.state import BoardState
 
 
 @with_read_options
@@ -49,7 +49,7 @@ async def show(
     """Print what is published now."""
     from streamrank.cli.printing import entry_limit, print_rankings
     from streamrank.log import opened
-    from streamrank.whole import whole_rankings
+    from streamrank.tables.pagination import whole_rankings
 
     async with opened(log) as source:
         rankings = await whole_rankings(source, board, entry_limit(output, top))
@@ -71,7 +71,7 @@ async def replay(
 ) -> None:
     """Rebuild rankings from the log, or an export of it, alone."""
     from streamrank.cli.progress import reading_bar
-    from streamrank.replay import replay_boards
+    from streamrank.engine.replay import replay_boards
 
     point, what_if = options.point(until), options.what_if(settings, where)
     async with options.readable(log) as source, reading_bar("Replaying", source, board) as advance:
@@ -82,8 +82,8 @@ async def replay(
 
 
 def _print(boards: list["BoardState"], output: Format, top: int | None, where: list[str] | None) -> None:
-    from streamrank.boards.state import standings_of
     from streamrank.cli.printing import entry_limit, print_rankings
+    from streamrank.engine.state import standings_of
 
     if where and not any(board.has_votes for board in boards):
         raise StreamrankError(f"no vote has the tags {', '.join(where)}")

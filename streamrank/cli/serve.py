@@ -13,8 +13,8 @@ from streamrank.cli.options import DEFAULT_LOG, LogUrl, P, Partitions
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
-    from streamrank.client.mirror import Mirror
     from streamrank.log.port import Log
+    from streamrank.tables.mirror import Mirror
     from streamrank.web.access import Tokens
     from streamrank.web.gallery import Gallery
 

@@ -115,8 +115,8 @@ def _instance(
 
 def _resampled(path: str, reading: ReadOptions) -> tuple[str, "World"]:
     from streamrank.cli.sources import folded_file
+    from streamrank.engine.replay import AS_LOGGED
     from streamrank.files.records import listed
-    from streamrank.replay import AS_LOGGED
     from streamrank.simulation.resampled import Recording, Resampled
 
     fold = folded_file(path, reading, AS_LOGGED)

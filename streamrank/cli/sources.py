@@ -4,13 +4,13 @@ import sys
 
 from streamrank.cli.progress import progress_bar
 from streamrank.cli.tables import printable
+from streamrank.engine.fold import Fold
+from streamrank.engine.replay import WhatIf
 from streamrank.files.loading import Checked, folded
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import Source, counted
 from streamrank.files.source import read_source
-from streamrank.fold import Fold
 from streamrank.log import opened
-from streamrank.replay import WhatIf
 
 
 def folded_file(path: str, reading: ReadOptions, what_if: WhatIf) -> Fold:

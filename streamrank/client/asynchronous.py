@@ -14,19 +14,19 @@ import msgspec
 import orjson
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
-from streamrank import codec
 from streamrank.client.connection import LONGEST_WAIT_S, MOST_BOARDS, MOST_ENTRIES, Connection, Offer
 from streamrank.client.judging import Decide, Panel, Verdict, answer_event
-from streamrank.client.messages import BoardSummary, Question, Sent
 from streamrank.client.over_http import HttpConnection
 from streamrank.client.over_log import LogConnection
 from streamrank.errors import StreamrankError
-from streamrank.events import identities
-from streamrank.jsonbytes import dumps
 from streamrank.log import opened
 from streamrank.log.port import LogUnavailable
-from streamrank.outputs import Ranking
-from streamrank.writer import InvalidEventAt
+from streamrank.messages import codec
+from streamrank.messages.events import identities
+from streamrank.messages.jsonbytes import dumps
+from streamrank.messages.outputs import Ranking
+from streamrank.tables.messages import BoardSummary, Question, Sent
+from streamrank.tables.writer import InvalidEventAt
 
 Result = TypeVar("Result")
 # Well under the gateway's limit for a body.

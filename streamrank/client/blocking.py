@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from streamrank.client.asynchronous import AsyncClient
-from streamrank.outputs import Ranking
+from streamrank.messages.outputs import Ranking
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -3,8 +3,8 @@
 from collections.abc import AsyncGenerator, Sequence
 from typing import Literal, Protocol
 
-from streamrank.client.messages import Boards, Question, Sent
-from streamrank.outputs import Ranking
+from streamrank.messages.outputs import Ranking
+from streamrank.tables.messages import Boards, Question, Sent
 
 # The longest that one call waits for something to happen.
 LONGEST_WAIT_S = 30

@@ -12,8 +12,8 @@ from cachetools import FIFOCache
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from streamrank.client.connection import Offer
-from streamrank.client.messages import Card, Question
 from streamrank.errors import InvalidEvent
+from streamrank.tables.messages import Card, Question
 
 
 class _Tie(enum.Enum):

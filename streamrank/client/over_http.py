@@ -10,10 +10,10 @@ import msgspec
 from httpx_sse import aconnect_sse
 
 from streamrank.client.connection import LONGEST_WAIT_S, Connection, Offer
-from streamrank.client.messages import Boards, Question, Sent
 from streamrank.errors import StreamrankError
 from streamrank.log.port import LogUnavailable
-from streamrank.outputs import Ranking
+from streamrank.messages.outputs import Ranking
+from streamrank.tables.messages import Boards, Question, Sent
 
 _PASSING = frozenset({429, 502, 503, 504})
 

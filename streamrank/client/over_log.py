@@ -8,15 +8,16 @@ from typing import Literal
 
 from cachetools import LRUCache
 
-from streamrank import codec, views, writer
-from streamrank.client.claims import Claims
 from streamrank.client.connection import Connection, Offer
-from streamrank.client.dispatch import Dispatcher, Handout
-from streamrank.client.messages import Boards, Question, Sent
-from streamrank.client.mirror import Mirror
-from streamrank.client.paging import Pager
 from streamrank.log.port import Log, LogError, LogUnavailable
-from streamrank.outputs import Ranking
+from streamrank.messages import codec
+from streamrank.messages.outputs import Ranking
+from streamrank.tables import published, writer
+from streamrank.tables.claims import Claims
+from streamrank.tables.dispatch import Dispatcher, Handout
+from streamrank.tables.messages import Boards, Question, Sent
+from streamrank.tables.mirror import Mirror
+from streamrank.tables.paging import Pager
 
 # A larger batch is a producer's, not a judge's, and is spared the bookkeeping.
 _JUDGE_BATCH = 1_000
@@ -73,7 +74,7 @@ class LogConnection(Connection):
         return self._pager.page(board, skip, limit)
 
     def follow(self, board: str) -> AsyncGenerator[Ranking]:
-        return views.follow_rankings(self.log, board)
+        return published.follow_rankings(self.log, board)
 
     async def next(self, board: str, judge: str | None, wait: float) -> Offer:
         mirror = await self.loaded()

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from streamrank import limits
 from streamrank.files import json_rows, outcomes, times
 from streamrank.files.layout import Layout, find_layout
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
 from streamrank.files.records import CHUNK, BadFile, Source, counted, left_out, listed, quoted, row_id_prefix
 from streamrank.files.table import Table, cell
+from streamrank.messages import limits
 
 
 def read_comparisons(table: Table, default_board: str, options: ReadOptions, with_ids: bool) -> Source:

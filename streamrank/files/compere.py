@@ -23,7 +23,7 @@ from streamrank.files.records import (
     quoted,
     utc_milliseconds,
 )
-from streamrank.jsonbytes import dumps
+from streamrank.messages.jsonbytes import dumps
 
 BOARD = "compere"
 _ENTITIES = "SELECT id, name, description, image_urls FROM entities ORDER BY id"

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from streamrank import limits
 from streamrank.files.layout import HEADER_ROWS, column_names, find_header
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile
 from streamrank.files.table import Table
 from streamrank.files.text import UNKNOWN_KIND, Text
+from streamrank.messages import limits
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -9,16 +9,16 @@ import msgspec
 import xxhash
 from msgspec import UNSET
 
-from streamrank import codec
-from streamrank.codec import UNREADABLE
 from streamrank.errors import InvalidEvent, StreamrankError
-from streamrank.events import EVERY_BOARD
 from streamrank.files import envelope, telemetry
 from streamrank.files.fields import Head, read_head, read_own_heads, with_board, with_field
 from streamrank.files.json_lines import Lines
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
 from streamrank.files.records import BadFile, Source, Spool, counted, left_out, row_id_prefix
-from streamrank.votes.columns import Column
+from streamrank.messages import codec
+from streamrank.messages.codec import UNREADABLE
+from streamrank.messages.events import EVERY_BOARD
+from streamrank.store.columns import Column
 
 # What a record needs before it has an id.
 _NOTHING, _ADD_ID, _REPLACE_NULL_ID = range(3)

@@ -9,12 +9,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
-from streamrank import codec
+from streamrank.engine.fold import MISROUTED
+from streamrank.engine.replay import NoSuchBoard, Progress, batches, concerning, new_fold
 from streamrank.files.envelope import Unwrapped, unwrap, wrap
 from streamrank.files.records import BadFile, batched
-from streamrank.fold import MISROUTED
 from streamrank.log.port import Batch, Log, Topic, home
-from streamrank.replay import NoSuchBoard, Progress, batches, concerning, new_fold
+from streamrank.messages import codec
 
 
 async def export(log: Log, out: BinaryIO, board: str | None = None, progress: Progress | None = None) -> int:

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import UNSET
 
-from streamrank.events import EVERY_BOARD, Event
+from streamrank.messages.events import EVERY_BOARD, Event
 
 _encode = msgspec.json.Encoder().encode
 _raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode

@@ -7,7 +7,6 @@ from itertools import chain, islice
 
 import msgspec
 
-from streamrank.codec import UNREADABLE
 from streamrank.files.event_files import read_events
 from streamrank.files.fields import is_event, read_head
 from streamrank.files.json_lines import Lines
@@ -16,6 +15,7 @@ from streamrank.files.options import ReadOptions
 from streamrank.files.records import CHUNK, BadFile, Source
 from streamrank.files.telemetry import is_telemetry
 from streamrank.files.text import Text
+from streamrank.messages.codec import UNREADABLE
 
 
 def read_json(text: Text, default_board: str, options: ReadOptions, with_ids: bool) -> Source:

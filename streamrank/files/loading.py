@@ -5,14 +5,14 @@ import os
 import sys
 from collections.abc import Iterator
 
-from streamrank import codec, events
+from streamrank.engine.fold import Fold
+from streamrank.engine.replay import AS_LOGGED, Progress, WhatIf
 from streamrank.files.records import BadFile, Source, Spool
 from streamrank.files.two_folds import fold_in_turns
-from streamrank.fold import Fold
 from streamrank.log.port import Log
-from streamrank.replay import AS_LOGGED, Progress, WhatIf
-from streamrank.votes.keys import KeyIndex
-from streamrank.writer import Receipt, append_prepared, prepare
+from streamrank.messages import codec, events
+from streamrank.store.keys import KeyIndex
+from streamrank.tables.writer import Receipt, append_prepared, prepare
 
 _TWO_PROCESSES_FROM = 300_000
 

@@ -11,7 +11,7 @@ from itertools import islice, pairwise
 from typing import IO, TypeVar
 
 from streamrank.errors import StreamrankError
-from streamrank.events import milliseconds
+from streamrank.messages.events import milliseconds
 
 CHUNK = 20_000
 _KEPT_IN_MEMORY = 256 * 2**20

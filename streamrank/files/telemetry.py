@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
-from streamrank.codec import UNREADABLE
 from streamrank.errors import InvalidEvent
-from streamrank.events import EVERY_BOARD
 from streamrank.files.fields import Head, with_field
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import quoted, utc_milliseconds
+from streamrank.messages.codec import UNREADABLE
+from streamrank.messages.events import EVERY_BOARD
 
 NO_LIST = "clicks whose list is missing"
 _METARANK = ("ranking", "interaction", "item", "user")

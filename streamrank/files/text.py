@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from streamrank.arrays import Mask
 from streamrank.files.records import BadFile
-from streamrank.votes.arrays import Mask
 
 UNKNOWN_KIND = "not CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a compere database"
 BLOCK = 4_000_000

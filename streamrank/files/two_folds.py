@@ -7,11 +7,11 @@ from itertools import chain
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
+from streamrank.engine.fold import Fold
 from streamrank.files.records import batched
-from streamrank.fold import Fold
-from streamrank.votes.joining import join
-from streamrank.votes.ledger import Ledger
-from streamrank.votes.snapshot import Snapshots
+from streamrank.store.joining import join
+from streamrank.store.ledger import Ledger
+from streamrank.store.snapshot import Snapshots
 
 _CHUNKS_A_STRETCH = 4
 # With more in a stretch, joining them costs what folding would.

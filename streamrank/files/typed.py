@@ -6,10 +6,10 @@ from typing import Any, BinaryIO
 import msgspec
 import polars as pl
 
-from streamrank.codec import UNREADABLE
 from streamrank.files.layout import column_names
 from streamrank.files.records import BadFile, quoted
 from streamrank.files.table import Table
+from streamrank.messages.codec import UNREADABLE
 
 _PARQUET_ROWS = 250_000
 # A number keeps its spelling: `1.0` and `1.00` are two names.

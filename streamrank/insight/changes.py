@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamrank.outputs import Ranking
+from streamrank.messages.outputs import Ranking
 
 
 class Change(msgspec.Struct):

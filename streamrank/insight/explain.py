@@ -5,15 +5,15 @@ import numpy as np
 from scipy.sparse import coo_array, diags_array
 from scipy.sparse.linalg import cg
 
-from streamrank.boards.evidence import Evidence
-from streamrank.boards.state import BoardState
+from streamrank.arrays import Floats, Mask, grouped, sums
+from streamrank.engine.evidence import Evidence
+from streamrank.engine.state import BoardState
 from streamrank.errors import StreamrankError
+from streamrank.messages.outputs import Entry
 from streamrank.models.bradley_terry import Fit, weighed_fit
 from streamrank.models.doubt import chance_better
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import POINTS_PER_LOGIT
-from streamrank.outputs import Entry
-from streamrank.votes.arrays import Floats, Mask, grouped, sums
 
 _MOST_OPPONENTS, _MOST_JUDGES = 20, 5
 

@@ -8,10 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamrank.log.port import Readable, home
-from streamrank.outputs import Ranking
-from streamrank.plots import figure
-from streamrank.replay import (
+from streamrank.engine.replay import (
     AS_LOGGED,
     NoSuchBoard,
     Progress,
@@ -21,6 +18,9 @@ from streamrank.replay import (
     new_fold,
     pausing,
 )
+from streamrank.log.port import Readable, home
+from streamrank.messages.outputs import Ranking
+from streamrank.plots import figure
 
 
 async def history(

@@ -3,10 +3,10 @@
 import msgspec
 import numpy as np
 
-from streamrank.boards.state import BoardState
+from streamrank.arrays import sums
+from streamrank.engine.state import BoardState
 from streamrank.models.bradley_terry import weighed_fit
 from streamrank.models.problem import POINTS_PER_LOGIT
-from streamrank.votes.arrays import sums
 
 # A judge is flagged below this weight, or past this share for one side given enough votes.
 _TRUSTED, _ONE_SIDED, _ENOUGH_VOTES = 0.5, 0.9, 10

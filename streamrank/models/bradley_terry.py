@@ -3,15 +3,15 @@
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
+from streamrank.arrays import Floats, Ints
+from streamrank.messages.settings import Settings
 from streamrank.models.design import Design
 from streamrank.models.judges import Judges, assess
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import Problem, Solution
 from streamrank.models.solver import solve
-from streamrank.settings import Settings
-from streamrank.votes.arrays import Floats, Ints
-from streamrank.votes.tally import Tally
-from streamrank.votes.view import Votes
+from streamrank.store.tally import Tally
+from streamrank.store.view import Votes
 
 # Fixed, so that the answer is unique.
 _REFITS_WITH_JUDGES = 3

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamrank import limits
-from streamrank.settings import Settings
-from streamrank.votes.arrays import Floats, Mask, sums
-from streamrank.votes.lists import Lists
+from streamrank.arrays import Floats, Mask, sums
+from streamrank.messages import limits
+from streamrank.messages.settings import Settings
+from streamrank.store.lists import Lists
 
 EVEN = np.ones(limits.LIST_LENGTH)
 _PRIOR_PICKS = 2.0

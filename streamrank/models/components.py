@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from streamrank.arrays import Ints
 from streamrank.models.problem import Picks, Problem
-from streamrank.votes.arrays import Ints
 
 _LINKS_AT_ONCE = 1 << 18
 

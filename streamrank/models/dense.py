@@ -4,9 +4,9 @@ from itertools import combinations
 
 import numpy as np
 
+from streamrank.arrays import Floats, Mask
 from streamrank.models.newton import Stack
 from streamrank.models.problem import SIGNS
-from streamrank.votes.arrays import Floats, Mask
 
 
 class DenseCurvature:

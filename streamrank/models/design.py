@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from streamrank.arrays import Floats, Ints, by_first_appearance, grouped
+from streamrank.messages.settings import Settings
 from streamrank.models.choices import Choices, position_curve
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import Picks, Problem
-from streamrank.settings import Settings
-from streamrank.votes.arrays import Floats, Ints, by_first_appearance, grouped
-from streamrank.votes.tally import count_pairs
+from streamrank.store.tally import count_pairs
 
 # Prior standard deviations, in logits.
 _POSITION_SPREAD = 0.5

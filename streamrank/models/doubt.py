@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtr
 
+from streamrank.arrays import Floats, Ints
 from streamrank.models.bradley_terry import Fit
-from streamrank.votes.arrays import Floats, Ints
 
 _MOST_PAIRS = 50_000
 

@@ -4,11 +4,11 @@ from math import tanh
 
 import numpy as np
 
+from streamrank.arrays import Floats, Ints
+from streamrank.messages.settings import Settings
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import POINTS_PER_LOGIT
-from streamrank.settings import Settings
-from streamrank.votes.arrays import Floats, Ints
-from streamrank.votes.view import Votes
+from streamrank.store.view import Votes
 
 
 class Elo:

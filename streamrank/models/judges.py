@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrank.arrays import Floats, Ints, grouped, sums
 from streamrank.models.design import Design
 from streamrank.models.problem import Solution, attenuation, logistic
-from streamrank.votes.arrays import Floats, Ints, grouped, sums
 
 # Kinds of judge: the share of judges expected to be of that kind, the weight that their votes deserve,
 # and their chance of picking the first entity, as base + slope * (an honest judge's chance - 1/2).

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import logit
 
+from streamrank.arrays import Floats, sums
 from streamrank.models.problem import Picks, attenuation, flattened
 from streamrank.models.threads import both
-from streamrank.votes.arrays import Floats, sums
 
 # Later positions draw too few picks to be worth a place in `coupling`.
 _COUPLED_POSITIONS = 32

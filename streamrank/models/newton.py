@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from streamrank.arrays import Floats, Ints, Mask, pieces, sums
 from streamrank.models.luce import Luce
 from streamrank.models.problem import SIGNS, START_WIDTH2, Problem, flattened, logistic
-from streamrank.votes.arrays import Floats, Ints, Mask, pieces, sums
 
 _MAX_STEPS = 25
 _LONGEST_STEP = 2.0

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from streamrank.arrays import Floats, Ints, Mask, spans
+from streamrank.messages.settings import Settings
 from streamrank.models.choices import EVEN, Choices
 from streamrank.models.problem import flattened, logistic
-from streamrank.settings import Settings
-from streamrank.votes.arrays import Floats, Ints, Mask, spans
-from streamrank.votes.lists import Lists, ListVotes, lists_of
-from streamrank.votes.view import Votes
+from streamrank.store.lists import Lists, ListVotes, lists_of
+from streamrank.store.view import Votes
 
 _DAY = 86_400_000
 _APPEAL_ROUNDS = 3

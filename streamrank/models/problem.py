@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from streamrank.votes.arrays import Floats, Ints
+from streamrank.arrays import Floats, Ints
 
 POINTS_PER_LOGIT = 400 / math.log(10)
 # The prior variance of a strength before any vote, and of an entity that has none.

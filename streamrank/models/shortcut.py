@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamrank.votes.arrays import Floats
+from streamrank.arrays import Floats
 
 
 class Shortcut:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from streamrank.arrays import Floats, Ints, spans
 from streamrank.models.components import components
 from streamrank.models.dense import DenseCurvature
 from streamrank.models.luce import Luce
@@ -16,7 +17,6 @@ from streamrank.models.newton import Stack, iterate, with_pairs
 from streamrank.models.problem import START_WIDTH2, Problem, Solution
 from streamrank.models.sparse import SparseCurvature
 from streamrank.models.threads import one_thread
-from streamrank.votes.arrays import Floats, Ints, spans
 
 DENSE_LIMIT = 350
 _CELLS_AT_ONCE = 1 << 18

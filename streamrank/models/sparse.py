@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
+from streamrank.arrays import Floats, Ints, Mask, grouped, sums
 from streamrank.models.newton import Stack
 from streamrank.models.problem import SIGNS
 from streamrank.models.shortcut import Shortcut
 from streamrank.models.threads import both
-from streamrank.votes.arrays import Floats, Ints, Mask, grouped, sums
 
 # The second lot is drawn unless the first finds that sampling adds only a slight share to the variances.
 _SAMPLES, _SLIGHT_MEAN, _SLIGHT_MOST = (4, 12), 0.03, 0.25

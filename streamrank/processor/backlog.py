@@ -3,8 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from streamrank.boards.state import BoardState
-from streamrank.fold import Fold
+from streamrank.engine.fold import Fold
+from streamrank.engine.state import BoardState
 
 # A round ends at this many boards or events, whichever comes first.
 _ROUND_BOARDS = 500

@@ -11,14 +11,14 @@ import cramjam
 import msgspec
 from xxhash import xxh3_128_digest
 
-from streamrank import codec
-from streamrank.fold import Fold
+from streamrank.engine.fold import Fold
 from streamrank.log.port import Log, Record, Topic
-from streamrank.outputs import ALGORITHM
+from streamrank.messages import codec
+from streamrank.messages.outputs import ALGORITHM
 from streamrank.processor.identity import Identity
 from streamrank.processor.outbox import Outbox
-from streamrank.views import read_table
-from streamrank.votes import snapshot
+from streamrank.store import snapshot
+from streamrank.tables.published import read_table
 
 MANIFEST_KEY = b"manifest"
 _VERSION = f"{ALGORITHM}/{snapshot.FORMAT}"

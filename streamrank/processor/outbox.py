@@ -3,7 +3,7 @@
 from collections import deque
 
 from streamrank.log.port import Log, Record, Topic
-from streamrank.views import read_table
+from streamrank.tables.published import read_table
 
 
 class Outbox:

@@ -8,10 +8,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 
-from streamrank.boards.state import BoardState
-from streamrank.events import EVERY_BOARD
+from streamrank.engine.replay import new_fold
+from streamrank.engine.state import BoardState
 from streamrank.log.base import events_gone
 from streamrank.log.port import Batch, Log, LogError, Topic
+from streamrank.messages.events import EVERY_BOARD
 from streamrank.processor import metrics
 from streamrank.processor.checkpoints import Checkpoints
 from streamrank.processor.identity import Identity, Landmark
@@ -20,7 +21,6 @@ from streamrank.processor.proposer import Proposer
 from streamrank.processor.publisher import Publisher
 from streamrank.processor.rejects import Rejects
 from streamrank.processor.tuning import Tuning
-from streamrank.replay import new_fold
 
 # Far fewer than a round of publishing takes, so that rankings come first when many boards wait.
 _PROPOSED_AT_ONCE = 25

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from streamrank import codec
-from streamrank.boards.requests import question_of
-from streamrank.boards.state import BoardState
-from streamrank.fold import Fold
+from streamrank.engine.fold import Fold
+from streamrank.engine.requests import question_of
+from streamrank.engine.state import BoardState
 from streamrank.log.port import Record, Topic
-from streamrank.outputs import Request
+from streamrank.messages import codec
+from streamrank.messages.outputs import Request
 from streamrank.processor.backlog import Backlog
 from streamrank.processor.outbox import Outbox
 

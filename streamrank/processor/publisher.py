@@ -8,16 +8,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamrank import codec
-from streamrank.boards.standings import COLUMNS, DETAILS, Standings
-from streamrank.boards.state import BoardState, standings_of
-from streamrank.fold import Fold
+from streamrank.arrays import Floats
+from streamrank.engine.fold import Fold
+from streamrank.engine.standings import COLUMNS, DETAILS, Standings
+from streamrank.engine.state import BoardState, standings_of
 from streamrank.log.port import Record, Topic
-from streamrank.outputs import Rating, rating_key
+from streamrank.messages import codec
+from streamrank.messages.outputs import Rating, rating_key
 from streamrank.processor import metrics
 from streamrank.processor.backlog import Backlog
 from streamrank.processor.outbox import Outbox
-from streamrank.votes.arrays import Floats
 
 _WORTH_WRITING = 0.05
 

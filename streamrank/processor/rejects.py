@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from streamrank import codec
 from streamrank.log.port import Log, Record, Topic
-from streamrank.outputs import Reject
+from streamrank.messages import codec
+from streamrank.messages.outputs import Reject
 from streamrank.processor import metrics
 from streamrank.processor.identity import Identity
 

@@ -10,17 +10,17 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, closing
 
-from streamrank import codec
 from streamrank.errors import StreamrankError
-from streamrank.events import EVERY_BOARD
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
 from streamrank.log.kafka.cluster import PATIENCE_S
 from streamrank.log.port import Log, LogUnavailable, Topic
+from streamrank.messages import codec
+from streamrank.messages.events import EVERY_BOARD
 from streamrank.relay.bookmarks import Bookmark, Bookmarks, fingerprint
 from streamrank.relay.click_store import ClickStore, Placed
 from streamrank.relay.converter import Converter, Progress
 from streamrank.relay.topic import ForeignTopic
-from streamrank.writer import InvalidEventAt, Prepared, append_prepared, prepare
+from streamrank.tables.writer import InvalidEventAt, Prepared, append_prepared, prepare
 
 __all__ = ["Progress", "relay"]
 

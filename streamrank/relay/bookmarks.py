@@ -8,9 +8,9 @@ from contextlib import suppress
 import msgspec
 import xxhash
 
-from streamrank import limits
-from streamrank.codec import UNREADABLE
 from streamrank.log.port import Batch
+from streamrank.messages import limits
+from streamrank.messages.codec import UNREADABLE
 
 # What the writer may add to a `*` event.
 _SPARE_BYTES = 100

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from streamrank.codec import UNREADABLE
 from streamrank.files.telemetry import Clicked
+from streamrank.messages.codec import UNREADABLE
 
 _TABLES = """
 PRAGMA journal_mode = OFF;

@@ -3,14 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from streamrank import codec
-from streamrank.codec import UNREADABLE
 from streamrank.errors import InvalidEvent
 from streamrank.files import telemetry
 from streamrank.files.fields import read_head, with_board, with_field
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import counted, left_out
 from streamrank.log.port import Batch
+from streamrank.messages import codec
+from streamrank.messages.codec import UNREADABLE
 from streamrank.relay.bookmarks import fingerprint
 from streamrank.relay.click_store import ClickStore, Placed
 

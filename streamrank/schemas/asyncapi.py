@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamrank import outputs
 from streamrank.log.port import RETENTION_MS, TABLES, Topic
+from streamrank.messages import outputs
 from streamrank.schemas.messages import EVENTS, Schema, definitions
 
 _SCHEMAS = "#/components/schemas/"

@@ -9,8 +9,8 @@ from typing import Any, get_args
 
 import msgspec
 
-from streamrank import events, limits, outputs
-from streamrank.settings import Settings
+from streamrank.messages import events, limits, outputs
+from streamrank.messages.settings import Settings
 
 Schema = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from streamrank.outputs import Request
+from streamrank.messages.outputs import Request
 
 Answer = dict[str, Any]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamrank.boards.evidence import Evidence
+from streamrank.arrays import grouped, sums
+from streamrank.engine.evidence import Evidence
 from streamrank.errors import StreamrankError
 from streamrank.models.problem import logistic
 from streamrank.simulation.judges import Logistic
-from streamrank.votes.arrays import grouped, sums
 
 
 class Recording:

@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
+from streamrank.arrays import Ints
 from streamrank.simulation.judges import Stubborn
-from streamrank.votes.arrays import Ints
 
 
 def cost_ratio(order: Sequence[str], judges: Stubborn) -> float:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from streamrank.board import Board
+from streamrank.messages.outputs import Ranking
 from streamrank.models.problem import POINTS_PER_LOGIT
-from streamrank.outputs import Ranking
 from streamrank.simulation.judges import Judges, Logistic
 
 

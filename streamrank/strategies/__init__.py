@@ -1,6 +1,6 @@
 """What to ask next, and when to stop. One module a strategy."""
 
-from streamrank.settings import StrategyName
+from streamrank.messages.settings import StrategyName
 from streamrank.strategies.adaptive import Adaptive
 from streamrank.strategies.ailon import Ailon
 from streamrank.strategies.base import Strategy

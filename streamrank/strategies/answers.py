@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from itertools import combinations
 
+from streamrank.arrays import Ints, Mask
+from streamrank.store import kinds
+from streamrank.store.view import Vote, Votes
 from streamrank.strategies.base import Question
-from streamrank.votes import kinds
-from streamrank.votes.arrays import Ints, Mask
-from streamrank.votes.view import Vote, Votes
 
 # Two entities, the lower number first.
 Pair = tuple[int, int]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from streamrank.boards.evidence import Evidence
-from streamrank.outputs import Reason
+from streamrank.engine.evidence import Evidence
+from streamrank.messages.outputs import Reason
 
 # The entities to show together. The board shuffles them.
 Question = tuple[int, ...]

@@ -6,12 +6,12 @@ from msgspec.structs import replace
 from numpy.random import Generator
 from xxhash import xxh3_64_intdigest
 
-from streamrank.boards.evidence import Evidence
+from streamrank.engine.evidence import Evidence
+from streamrank.store import kinds
+from streamrank.store.view import Vote
 from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of
 from streamrank.strategies.base import UNSETTLED, Question, Strategy, Verdict
 from streamrank.strategies.script import Run, Script
-from streamrank.votes import kinds
-from streamrank.votes.view import Vote
 
 # A longer list is not broken into its pairs.
 _LONGEST_LIST = 50

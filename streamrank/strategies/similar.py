@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.boards.evidence import Evidence
+from streamrank.engine.evidence import Evidence
 from streamrank.strategies.answers import Pair, Reader, pair_of, pairs_in
 from streamrank.strategies.base import Question, Strategy
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from streamrank.store.view import Vote
 from streamrank.strategies.answers import Duel, Pair, duels, pair_of
-from streamrank.votes.view import Vote
 
 _NOTICED_FROM = 3
 

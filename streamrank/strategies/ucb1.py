@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.boards.evidence import Evidence
+from streamrank.engine.evidence import Evidence
+from streamrank.store import kinds
 from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of, pairs_in
 from streamrank.strategies.base import Question, Strategy
-from streamrank.votes import kinds
 
 
 class Ucb1(Strategy):

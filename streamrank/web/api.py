@@ -11,13 +11,13 @@ from fastapi.responses import StreamingResponse
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 
-from streamrank import limits
 from streamrank.client.connection import LONGEST_WAIT_S, MOST_BOARDS, MOST_ENTRIES
-from streamrank.client.messages import Boards, Card, Question, Sent
-from streamrank.events import Event
 from streamrank.insight.explain import Explanation
 from streamrank.insight.history import Sample
-from streamrank.outputs import Ranking
+from streamrank.messages import limits
+from streamrank.messages.events import Event
+from streamrank.messages.outputs import Ranking
+from streamrank.tables.messages import Boards, Card, Question, Sent
 from streamrank.web import metrics, voters
 from streamrank.web.gateway import Gateway, caller_of, gateway_of, needs
 from streamrank.web.openapi import answers, json_of

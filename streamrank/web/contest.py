@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from streamrank import codec, limits, writer
-from streamrank.client.messages import Card
+from streamrank.engine.replay import replay_partition
 from streamrank.errors import StreamrankError
 from streamrank.files.text import Text
 from streamrank.log.port import Log, home
-from streamrank.replay import replay_partition
+from streamrank.messages import codec, limits
+from streamrank.tables import writer
+from streamrank.tables.messages import Card
 from streamrank.web.gallery import SUFFIXES, Gallery
 from streamrank.web.sifting import Sifted
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import msgspec
 
+from streamrank.engine.replay import NoSuchBoard, replay
 from streamrank.insight.explain import Explanation, NoSuchEntity, explain
 from streamrank.insight.history import Sample, history, samples
 from streamrank.log import opened
-from streamrank.replay import NoSuchBoard, replay
 from streamrank.web.replays import Job
 from streamrank.web.sifting import Sifted
 

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest
 
 from streamrank.errors import InvalidEvent
 from streamrank.log.port import LogError
-from streamrank.writer import InvalidEventAt
+from streamrank.tables.writer import InvalidEventAt
 
 logger = logging.getLogger(__name__)
 

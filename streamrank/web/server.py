@@ -10,10 +10,10 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 import ifaddr
 import uvicorn
 
-from streamrank.client.mirror import Mirror
 from streamrank.client.over_log import LogConnection
 from streamrank.errors import StreamrankError
 from streamrank.log.port import Log
+from streamrank.tables.mirror import Mirror
 from streamrank.web.app import build
 from streamrank.web.compere.board import CompereBoard
 from streamrank.web.config import Config

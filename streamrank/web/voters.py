@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 
-from streamrank import codec
-from streamrank.events import Choice, Comparison, Event, Ordering, Retraction
-from streamrank.outputs import Request
-from streamrank.writer import InvalidEventAt
+from streamrank.messages import codec
+from streamrank.messages.events import Choice, Comparison, Event, Ordering, Retraction
+from streamrank.messages.outputs import Request
+from streamrank.tables.writer import InvalidEventAt
 
 _MOST_EVENTS = 100
 _ANSWER_ID = re.compile(r"(?P<request>[^/]+)/(?P<revision>[0-9])/(?P<judge>.+)", re.DOTALL)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamrank.jsonbytes import dumps
+from streamrank.messages.jsonbytes import dumps
 from tests.benchmarks import live
 from tests.benchmarks.tools import PEERS, ours, scratch, usage, vote_records, write_csv
 from tests.support import worlds

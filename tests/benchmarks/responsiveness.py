@@ -8,9 +8,9 @@ from contextlib import aclosing
 
 import numpy as np
 
-from streamrank import codec
 from streamrank.log.port import Topic
-from streamrank.outputs import Request
+from streamrank.messages import codec
+from streamrank.messages.outputs import Request
 from streamrank.simulation.judges import Logistic
 from tests.benchmarks import live
 from tests.benchmarks.tools import Stopwatch, scratch, vote_records

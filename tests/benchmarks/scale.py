@@ -9,9 +9,9 @@ import orjson
 import psutil
 
 from streamrank import Board
-from streamrank.boards.state import standings_of
+from streamrank.engine.fold import Fold
+from streamrank.engine.state import standings_of
 from streamrank.files.records import batched
-from streamrank.fold import Fold
 from streamrank.log import opened
 from streamrank.log.port import Topic
 from tests.benchmarks import live

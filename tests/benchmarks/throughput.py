@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 from confluent_kafka import Producer
 
-from streamrank.jsonbytes import dumps
+from streamrank.messages.jsonbytes import dumps
 from tests.benchmarks import live
 from tests.benchmarks.tools import PEERS, SHARED, Stopwatch, scratch, vote_records
 from tests.support import worlds

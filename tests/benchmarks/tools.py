@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrank.jsonbytes import dumps
+from streamrank.messages.jsonbytes import dumps
 from tests.support.commands import STREAMRANK
 from tests.support.worlds import random_pairs
 

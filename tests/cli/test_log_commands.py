@@ -7,11 +7,10 @@ from random import Random
 import orjson
 import pytest
 
-from streamrank import views
+from streamrank.engine.replay import replay_partition
 from streamrank.log import opened
 from streamrank.log.port import Topic
 from streamrank.processor.hosting import processing
-from streamrank.replay import replay_partition
 from tests.support.events import event, settings, vote
 from tests.support.topics import until
 from tests.support.traffic import mixed_records
@@ -38,7 +37,7 @@ def process(url):
             offsets = {name: fold.board(name).offset for fold in folds for name in fold.names()}
 
             async def published():
-                return {ranking.board: ranking.offset for ranking in await views.rankings(log)} == offsets
+                return {ranking.board: ranking.offset for ranking in await published.rankings(log)} == offsets
 
             await until(published)
 

@@ -1,10 +1,10 @@
 import asyncio
 
-from streamrank.client import claims
-from streamrank.client.claims import Claims
 from streamrank.log import opened
 from streamrank.log.port import Topic
-from streamrank.outputs import Request
+from streamrank.messages.outputs import Request
+from streamrank.tables import claims
+from streamrank.tables.claims import Claims
 from tests.support.topics import until
 
 REQUEST = Request("r", "b", ["x", "y"])

@@ -7,8 +7,8 @@ from contextlib import aclosing
 import pytest
 
 from streamrank import TIE, AsyncClient, Client, InvalidEvent, StreamrankError
-from streamrank.events import Comparison
 from streamrank.log import opened
+from streamrank.messages.events import Comparison
 from tests.web.site import TOKEN_ENVIRONMENT, TOKENS, entities, serving, won
 
 

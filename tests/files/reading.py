@@ -1,8 +1,8 @@
 import orjson
 
-from streamrank import codec
 from streamrank.files.options import ReadOptions
 from streamrank.files.source import read_source
+from streamrank.messages import codec
 
 
 def events_of(source):

@@ -4,11 +4,11 @@ from unittest.mock import ANY
 import orjson
 import pytest
 
-from streamrank import codec, events
 from streamrank.files import records, text
 from streamrank.files.envelope import wrap
 from streamrank.files.fields import read_head
 from streamrank.files.records import BadFile
+from streamrank.messages import codec, events
 from tests.files.reading import events_of, json_lines
 
 VOTE = {"type": "comparison", "board": "cups", "a": "x", "b": "y", "outcome": "a"}

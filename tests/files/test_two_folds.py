@@ -5,12 +5,12 @@ from random import Random
 import orjson
 import pytest
 
-from streamrank import limits
+from streamrank.engine.fold import Fold
+from streamrank.engine.replay import AS_LOGGED
 from streamrank.files import loading, two_folds
 from streamrank.files.records import BadFile, Source, batched
-from streamrank.fold import Fold
-from streamrank.replay import AS_LOGGED
-from streamrank.votes.snapshot import Snapshots
+from streamrank.messages import limits
+from streamrank.store.snapshot import Snapshots
 from tests.support.events import event, vote
 from tests.support.traffic import mixed_records, rankings_of
 

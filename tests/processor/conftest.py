@@ -5,11 +5,11 @@ from random import Random
 import orjson
 import pytest
 
-from streamrank import views
+from streamrank.engine.replay import replay_partition
 from streamrank.log import opened
 from streamrank.log.port import LogUnavailable, Topic
-from streamrank.replay import replay_partition
-from streamrank.writer import append_prepared, prepare
+from streamrank.tables import published
+from streamrank.tables.writer import append_prepared, prepare
 from tests.support.commands import Worker
 from tests.support.events import vote
 from tests.support.outcome import assert_tables_match
@@ -62,7 +62,7 @@ class Site:
         await task
 
     async def counted(self):
-        return sum(ranking.events for ranking in await views.rankings(self.log))
+        return sum(ranking.events for ranking in await published.rankings(self.log))
 
     async def progresses(self):
         """Waits until every vote sent so far is counted."""
@@ -83,7 +83,7 @@ class Site:
             try:
                 for n, expected in enumerate(replayed):
                     tables = [
-                        await views.read_table(self.log, topic, n)
+                        await published.read_table(self.log, topic, n)
                         for topic in (Topic.RANKINGS, Topic.RATINGS)
                     ]
                     assert_tables_match(*tables, expected)

@@ -7,7 +7,7 @@ from random import Random
 import orjson
 import pytest
 
-from streamrank.fold import Fold
+from streamrank.engine.fold import Fold
 from streamrank.log.port import Batch, LogUnavailable, Topic
 from streamrank.models import bradley_terry
 from streamrank.processor.partition import Partition

@@ -6,10 +6,10 @@ import orjson
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from streamrank import views
 from streamrank.log import opened
 from streamrank.log.port import Topic
 from streamrank.processor.checkpoints import MANIFEST_KEY
+from streamrank.tables import published
 from tests.support.commands import streamrank
 from tests.support.events import settings, vote
 from tests.support.topics import administering, read_all, until
@@ -26,7 +26,7 @@ async def two_workers(site):
 
 async def has_checkpoint(site, partition=0):
     async def written():
-        return MANIFEST_KEY in await views.read_table(site.log, Topic.CHECKPOINTS, partition)
+        return MANIFEST_KEY in await published.read_table(site.log, Topic.CHECKPOINTS, partition)
 
     await until(written)
 
@@ -68,7 +68,7 @@ async def test_the_owner_repairs_what_a_stale_writer_overwrote(site_at, log_url)
         await site.send(100)
         await site.converges()
         stale = {
-            topic: await views.read_table(site.log, topic, 0) for topic in (Topic.RATINGS, Topic.RANKINGS)
+            topic: await published.read_table(site.log, topic, 0) for topic in (Topic.RATINGS, Topic.RANKINGS)
         }
         await site.send(100)
         await site.converges()
@@ -140,7 +140,9 @@ async def test_compaction_and_a_damaged_checkpoint_change_nothing(site_at, kafka
             await site.hears(worker, "restored")
             assert worker.terminate() == 0
             chunk = next(
-                key for key in await views.read_table(site.log, Topic.CHECKPOINTS, 0) if key != MANIFEST_KEY
+                key
+                for key in await published.read_table(site.log, Topic.CHECKPOINTS, 0)
+                if key != MANIFEST_KEY
             )
             await site.log.append(Topic.CHECKPOINTS, 0, [(chunk, b"damaged")])
             await site.hears(site.worker(), "replaying the log, because a chunk")

@@ -8,21 +8,23 @@ import msgspec
 import orjson
 import pytest
 
-from streamrank import Board, InvalidEvent, codec, views
+from streamrank import Board, InvalidEvent
 from streamrank.audit.check import audit_published
 from streamrank.log import opened
 from streamrank.log.port import Topic
+from streamrank.messages import codec
 from streamrank.processor.hosting import processing
 from streamrank.simulation.judges import Logistic
 from streamrank.strategies import STRATEGIES
-from streamrank.writer import append_events
+from streamrank.tables import published
+from streamrank.tables.writer import append_events
 from tests.support.events import settings, vote
 from tests.support.topics import until
 from tests.support.traffic import mixed_records, pieces
 
 
-async def published(log, board, offset):
-    async with asyncio.timeout(60), aclosing(views.follow_rankings(log, board)) as rankings:
+async def ranking_at(log, board, offset):
+    async with asyncio.timeout(60), aclosing(published.follow_rankings(log, board)) as rankings:
         while (ranking := await anext(rankings)).offset < offset:
             pass
     return ranking
@@ -46,7 +48,7 @@ async def test_any_batching_through_board_or_log_gives_one_ranking(log_url):
             for batch in pieces(random, records):
                 last = await log.append(Topic.EVENTS, 0, [(None, record) for record in batch])
                 await asyncio.sleep(random.choice([0, 0.01]))
-            live, expected = await published(log, name, last), through_a_board(name, pieces(random, records))
+            live, expected = await ranking_at(log, name, last), through_a_board(name, pieces(random, records))
             entries = expected.entries[: expected.settings.published_entries]
             assert live == msgspec.structs.replace(expected, offset=last, as_of=live.as_of, entries=entries)
 
@@ -56,10 +58,10 @@ async def test_every_strategy_runs_to_its_end_across_a_restart(log_url):
     boards, answered = [name for name in STRATEGIES if name != "none"], set()
 
     async def answer(enough):
-        requests = [each for each in await views.open_requests(log) if each.id not in answered]
+        requests = [each for each in await published.open_requests(log) if each.id not in answered]
         answered.update(request.id for request in requests)
         await append_events(log, [codec.encode(judges.answer(request)) for request in requests])
-        return len(answered) >= enough or [r.settled for r in await views.rankings(log)] == [True] * len(
+        return len(answered) >= enough or [r.settled for r in await published.rankings(log)] == [True] * len(
             boards
         )
 
@@ -69,7 +71,7 @@ async def test_every_strategy_runs_to_its_end_across_a_restart(log_url):
         for enough in (50, 1000):
             async with processing(log):
                 await until(lambda enough=enough: answer(enough))
-        assert all(6 + 4 <= ranking.events <= 6 + 25 for ranking in await views.rankings(log))
+        assert all(6 + 4 <= ranking.events <= 6 + 25 for ranking in await published.rankings(log))
         assert [finding.differences for finding in await audit_published(log, None)] == [[]] * len(boards)
 
 
@@ -78,11 +80,11 @@ async def test_a_bug_in_the_fold_ends_the_worker_without_a_checkpoint(log_url, m
         with pytest.raises(ZeroDivisionError):
             async with processing(log):
                 receipt = await append_events(log, [orjson.dumps(vote("A", "B"))])
-                await published(log, "b", receipt["b"])
-                monkeypatch.setattr("streamrank.votes.intake.append", lambda *_: 1 / 0)
+                await ranking_at(log, "b", receipt["b"])
+                monkeypatch.setattr("streamrank.store.intake.append", lambda *_: 1 / 0)
                 await append_events(log, [orjson.dumps(vote("A", "B"))])
                 await asyncio.sleep(60)
-        assert await views.read_table(log, Topic.CHECKPOINTS, 0) == {}
+        assert await published.read_table(log, Topic.CHECKPOINTS, 0) == {}
 
 
 async def test_an_audit_under_live_traffic_raises_no_false_alarm(log_url):
@@ -94,7 +96,9 @@ async def test_an_audit_under_live_traffic_raises_no_false_alarm(log_url):
             await asyncio.sleep(0.005)
 
     async with opened(log_url, create=True) as log, processing(log):
-        await published(log, "b", await log.append(Topic.EVENTS, 0, [(None, orjson.dumps(vote("e0", "e1")))]))
+        await ranking_at(
+            log, "b", await log.append(Topic.EVENTS, 0, [(None, orjson.dumps(vote("e0", "e1")))])
+        )
         sending, lags = asyncio.create_task(traffic()), []
         while not sending.done():
             findings = await audit_published(log, None)

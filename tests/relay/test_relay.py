@@ -10,16 +10,16 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, RecordsToDelete
 
 from streamrank import relay as relay_module
+from streamrank.engine.fold import Fold
 from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
-from streamrank.fold import Fold
 from streamrank.log import opened
 from streamrank.log.kafka import Address
 from streamrank.log.kafka.cluster import Cluster
 from streamrank.log.port import LogUnavailable, Topic
 from streamrank.relay import relay
 from streamrank.relay.topic import ForeignTopic
-from streamrank.writer import append_events
+from streamrank.tables.writer import append_events
 from tests.files.reading import metarank_click, metarank_list, ubi_click, ubi_query
 
 VOTE = {"type": "comparison", "a": "x", "b": "y", "outcome": "a"}

@@ -4,7 +4,7 @@ from itertools import combinations, pairwise
 import pytest
 
 from streamrank import Board
-from streamrank.outputs import Request
+from streamrank.messages.outputs import Request
 from streamrank.simulation import instances
 from streamrank.simulation.judges import Logistic
 from streamrank.simulation.resampled import Recording, Resampled

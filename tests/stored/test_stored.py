@@ -9,11 +9,11 @@ from pathlib import Path
 import orjson
 import pytest
 
-from streamrank import views
 from streamrank.log import opened
 from streamrank.log.port import Topic
-from streamrank.outputs import ALGORITHM
+from streamrank.messages.outputs import ALGORITHM
 from streamrank.processor.hosting import processing
+from streamrank.tables import published
 from tests.support.commands import streamrank
 from tests.support.topics import until
 
@@ -47,7 +47,7 @@ async def test_a_worker_brings_the_stored_log_up_to_date(folder, log):
     async with opened(str(log), create=True) as stored, processing(stored):
 
         async def is_current():
-            return {ranking.algorithm for ranking in await views.rankings(stored)} == {ALGORITHM}
+            return {ranking.algorithm for ranking in await published.rankings(stored)} == {ALGORITHM}
 
         await until(is_current)
         for topic in Topic:

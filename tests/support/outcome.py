@@ -3,7 +3,7 @@
 import orjson
 import pytest
 
-from streamrank import codec
+from streamrank.messages import codec
 
 
 def assert_tables_match(rankings, ratings, replayed):

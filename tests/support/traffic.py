@@ -2,8 +2,8 @@
 
 import orjson
 
-from streamrank.boards.state import standings_of
-from streamrank.fold import Fold
+from streamrank.engine.fold import Fold
+from streamrank.engine.state import standings_of
 from tests.support.events import event, settings, vote
 
 GARBAGE = [b"", b"not json", b"[]", b'{"type":"comparison","board":"b"}', b"\xff\xfe", b"[" * 500]

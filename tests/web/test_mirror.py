@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
-from streamrank import codec
-from streamrank.client.mirror import Mirror
 from streamrank.log import opened
 from streamrank.log.port import LogError, Topic
-from streamrank.outputs import Ranking, Rating, rating_key
-from streamrank.settings import Settings
+from streamrank.messages import codec
+from streamrank.messages.outputs import Ranking, Rating, rating_key
+from streamrank.messages.settings import Settings
+from streamrank.tables.mirror import Mirror
 from streamrank.web.config import Config
 from streamrank.web.server import listen, serving, url_of
 

@@ -6,13 +6,13 @@ from math import comb
 
 from numpy.random import Generator
 
-from streamrank.boards.evidence import Evidence
+from streamrank.engine.evidence import Evidence
+from streamrank.store import kinds
 from streamrank.strategies.adaptive.large import LargeBelief
 from streamrank.strategies.adaptive.small import SmallBelief
 from streamrank.strategies.answers import Pair, Reader, pair_of, pairs_in
 from streamrank.strategies.base import Question, Strategy
 from streamrank.strategies.uniform import draw
-from streamrank.votes import kinds
 
 _MOST_WITH_COVARIANCE = 200
 # Questions drawn at random tie the far ends of the scale together, which keeps the intervals honest.

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.boards.evidence import Evidence
+from streamrank.arrays import Floats, Ints, sums
+from streamrank.engine.evidence import Evidence
 from streamrank.strategies.adaptive import worth
 from streamrank.strategies.adaptive.worth import Meetings, outlook, suspense
 from streamrank.strategies.answers import pair_of, pairs_in
 from streamrank.strategies.base import Question
-from streamrank.votes.arrays import Floats, Ints, sums
 
 _PARTNERS = 24
 # How far, in logits, a partner is sought. Any nearer, and distant parts of the scale would drift apart.

@@ -10,14 +10,14 @@ from contextlib import nullcontext
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.boards.evidence import Evidence
+from streamrank.arrays import Floats, Ints, sums
+from streamrank.engine.evidence import Evidence
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import START_WIDTH2
 from streamrank.models.threads import one_thread
 from streamrank.strategies.adaptive import worth
 from streamrank.strategies.adaptive.worth import Meetings, outlook, suspense
 from streamrank.strategies.base import Question
-from streamrank.votes.arrays import Floats, Ints, sums
 
 # With fewer events than this, a few steps from the prior serve as well as a fit, in a tenth of the time.
 _FIT_FROM = 40

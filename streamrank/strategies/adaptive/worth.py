@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamrank.arrays import Floats, Ints
 from streamrank.models.problem import attenuation, logistic
+from streamrank.store.view import Vote
 from streamrank.strategies.answers import duels, pairs_in
 from streamrank.strategies.base import Question
-from streamrank.votes.arrays import Floats, Ints
-from streamrank.votes.view import Vote
 
 
 class Meetings(NamedTuple):

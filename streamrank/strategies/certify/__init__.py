@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from numpy.random import Generator
 
-from streamrank.boards.evidence import Evidence
+from streamrank.engine.evidence import Evidence
 from streamrank.strategies.answers import Pair, last_skipped, pairs_in
 from streamrank.strategies.base import Question, Strategy, Verdict
 from streamrank.strategies.certify.agenda import Agenda, Need

@@ -9,8 +9,8 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from operator import attrgetter
 
+from streamrank.arrays import Floats
 from streamrank.strategies.certify import gaps
-from streamrank.votes.arrays import Floats
 
 # The better entity, then the worse.
 Edge = tuple[int, int]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrank.votes.arrays import Floats
+from streamrank.arrays import Floats
 
 # The chances with which the better of a pair might win.
 CHANCES = 0.5 + np.concatenate([np.geomspace(0.001, 0.04, 10)[:-1], np.geomspace(0.04, 0.49, 20)])

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from streamrank.boards.evidence import Evidence
+from streamrank.engine.evidence import Evidence
 from streamrank.strategies.answers import Pair, Reader, pair_of
 from streamrank.strategies.certify import gaps
 from streamrank.strategies.certify.claims import Claims, Edge

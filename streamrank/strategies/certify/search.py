@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamrank.arrays import Floats
 from streamrank.strategies.certify import graphs
 from streamrank.strategies.certify.claims import Edge
 from streamrank.strategies.certify.record import Record
-from streamrank.votes.arrays import Floats
 
 _MOST_ODDS = 40.0
 

@@ -6,7 +6,7 @@ from random import Random
 
 from numpy.random import Generator
 
-from streamrank.boards.evidence import Evidence
+from streamrank.engine.evidence import Evidence
 from streamrank.strategies.answers import last_skipped, pair_of
 from streamrank.strategies.base import UNSETTLED, Question, Strategy, Verdict
 from streamrank.strategies.iir.paper import iai

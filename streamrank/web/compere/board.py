@@ -17,13 +17,14 @@ import msgspec
 import numpy as np
 from starlette.exceptions import HTTPException
 
-from streamrank import codec, writer
-from streamrank.boards.evidence import Evidence
-from streamrank.events import id_identity
-from streamrank.fold import Fold
+from streamrank.engine.evidence import Evidence
+from streamrank.engine.fold import Fold
 from streamrank.log.port import Log, Topic, home
-from streamrank.votes import kinds
-from streamrank.votes.keys import key_of
+from streamrank.messages import codec
+from streamrank.messages.events import id_identity
+from streamrank.store import kinds
+from streamrank.store.keys import key_of
+from streamrank.tables import writer
 from streamrank.web.sifting import Sifted
 
 BOARD = "compere"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from streamrank import settings
 from streamrank.errors import StreamrankError
+from streamrank.messages import settings
 
 _SETTING_OF = {
     "ELO_K_FACTOR": "elo_k",

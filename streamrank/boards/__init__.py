@@ -1,1 +1,0 @@
-"""One board: what its events imply, and what it has asked."""

@@ -1,0 +1,1 @@
+"""Folds records into boards, and boards into rankings and requests."""

@@ -1,0 +1,1 @@
+"""Events, settings and outputs, each declared once, with their limits and their encoding."""

@@ -1,0 +1,134 @@
+"""Events to and from JSON. Every interface validates through here."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import msgspec
+
+from streamrank.errors import InvalidEvent
+from streamrank.messages import limits
+from streamrank.messages.events import EVERY_BOARD, NAME_FIELDS, Broadcastable, Event
+from streamrank.messages.jsonbytes import dumps
+
+T = TypeVar("T")
+EventLike = Event | Mapping[str, Any]
+
+_decode = msgspec.json.Decoder(Event).decode
+_STRINGS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_TOO_SHORT_TO_NEST = 2 * limits.NESTING
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
+
+
+def encode(message: Any) -> bytes:
+    """Any event or output as JSON."""
+    return dumps(msgspec.to_builtins(message))
+
+
+def parse(event: EventLike) -> Event:
+    """A dict or a typed event, checked exactly as the fold would check its record."""
+    return decode(serialise(event))
+
+
+def serialise(event: EventLike) -> bytes:
+    """The unchecked record of an event, unknown fields included."""
+    try:
+        return dumps(event, _plain)
+    except TypeError as error:
+        raise InvalidEvent(f"the event cannot be written as JSON: {error}") from None
+
+
+def decode(record: bytes) -> Event:
+    """Raises InvalidEvent with the cause."""
+    if len(record) > _TOO_SHORT_TO_NEST:
+        _check_bulk(record)
+    try:
+        event: Event = _decode(record)
+    except UNREADABLE:
+        event = _decode_with_integer_names(record)
+    if _is_special(event.board):
+        _check_special_board(event)
+    return event
+
+
+def decode_all(records: Sequence[bytes]) -> tuple[list[Event], dict[int, str]]:
+    """The valid events in order, and the cause for each other record by its index."""
+    try:
+        events, ordinary = [], None
+        for record in records:
+            if len(record) > _TOO_SHORT_TO_NEST:
+                _check_bulk(record)
+            events.append(event := _decode(record))
+            if event.board != ordinary and _is_special(ordinary := event.board):
+                break
+        else:
+            return events, {}
+    except (InvalidEvent, *UNREADABLE):
+        pass
+    events, causes = [], {}
+    for index, record in enumerate(records):
+        try:
+            events.append(decode(record))
+        except InvalidEvent as error:
+            causes[index] = str(error)
+    return events, causes
+
+
+def decode_output(record: bytes, kind: type[T]) -> T | None:
+    """None for a record that streamrank cannot have written."""
+    try:
+        return msgspec.json.decode(record, type=kind)
+    except UNREADABLE:
+        return None
+
+
+def _plain(value: Any) -> Any:
+    return dict(value) if isinstance(value, Mapping) else msgspec.to_builtins(value)
+
+
+def _check_bulk(record: bytes) -> None:
+    if len(record) > limits.EVENT_BYTES:
+        raise InvalidEvent(f"the event is {len(record):,} bytes; the limit is {limits.EVENT_BYTES:,}")
+    # The decoder's own limit depends on the caller's stack, and a verdict must not.
+    if record.count(b"[") + record.count(b"{") > limits.NESTING:
+        brackets = _STRINGS.sub(b"", record).translate(None, _NOT_BRACKETS)
+        if max(accumulate(1 if byte in b"[{" else -1 for byte in brackets), default=0) > limits.NESTING:
+            raise InvalidEvent(f"the event is nested too deeply; the limit is {limits.NESTING} levels")
+
+
+def _decode_with_integer_names(record: bytes) -> Event:
+    try:
+        fields = msgspec.json.decode(record)
+    except UNREADABLE as error:
+        raise InvalidEvent(f"not valid JSON: {error}" if record else "the record is empty") from None
+    if type(fields) is dict:
+        for field in NAME_FIELDS.intersection(fields):
+            fields[field] = _digits(fields[field])
+    try:
+        event: Event = msgspec.convert(fields, Event)
+    except UNREADABLE as error:
+        raise InvalidEvent(_shortened(str(error))) from None
+    return event
+
+
+def _digits(value: Any) -> Any:
+    if type(value) is list:
+        return [_digits(item) for item in value]
+    return str(value) if type(value) is int else value
+
+
+def _shortened(cause: str) -> str:
+    return cause if len(cause) < 600 else f"{cause[:200]}...{cause[-200:]}"
+
+
+def _is_special(board: str) -> bool:
+    return board == EVERY_BOARD or "\0" in board
+
+
+def _check_special_board(event: Event) -> None:
+    if event.board != EVERY_BOARD:
+        raise InvalidEvent("a board's name cannot hold a NUL character")
+    if not isinstance(event, Broadcastable):
+        raise InvalidEvent("only `settings` and `retraction` events may name board `*`")

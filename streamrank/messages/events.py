@@ -1,0 +1,166 @@
+"""Every message of the log, declared once. Decoding, limits and the JSON Schemas all come from here."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from streamrank.errors import InvalidEvent
+from streamrank.messages import limits, settings
+
+EVERY_BOARD = "*"
+_ID_MARK = "\0i"
+_YEAR_1, _YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
+
+Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
+Names = Annotated[list[Name], Meta(max_length=limits.LIST_LENGTH)]
+SomeNames = Annotated[list[Name], Meta(min_length=1, max_length=limits.LIST_LENGTH)]
+Milliseconds = Annotated[int, Meta(ge=_YEAR_1, lt=_YEAR_10000)]
+Time = Milliseconds | Annotated[float, Meta(ge=_YEAR_1, lt=_YEAR_10000)] | Annotated[datetime, Meta(tz=True)]
+Outcome = Literal["a", "b", "tie", "skip"]
+
+# Where an integer is read as its digits.
+NAME_FIELDS = frozenset(
+    {"board", "id", "judge", "request", "a", "b", "shown", "chosen", "order"}
+    | {"impression", "entity", "event", "of_judge"}
+)
+
+
+class _Event(msgspec.Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
+    board: Name
+    id: Name | None = None
+    time: Time | None = None
+    judge: Name | None = None
+    tags: Annotated[dict[str, str], Meta(max_length=limits.TAGS)] | None = None
+    # Set when an export is imported, so that a board's "now" survives the move.
+    first_appended: Milliseconds | None = None
+
+
+class Comparison(_Event, tag="comparison", kw_only=True):
+    """One pairwise result. `a` was shown first."""
+
+    a: Name
+    b: Name
+    outcome: Outcome
+    weight: Annotated[float, Meta(ge=0, le=limits.WEIGHT)] = 1.0
+    request: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.a == self.b:
+            raise InvalidEvent(f"{self.a!r} is compared with itself: `a` and `b` must differ")
+
+
+class Choice(_Event, tag="choice", kw_only=True):
+    """The entities picked out of a list, which `shown` gives in display order."""
+
+    shown: SomeNames
+    chosen: Names
+    request: Name | None = None
+
+    def __post_init__(self) -> None:
+        shown = _distinct(self.shown, "shown")
+        if not shown.issuperset(self.chosen):
+            raise InvalidEvent(f"{min(set(self.chosen) - shown)!r} is in `chosen` but not in `shown`")
+
+
+class Ordering(_Event, tag="ordering", kw_only=True):
+    """A ranked list, best first. The entities of one inner list are tied."""
+
+    order: Annotated[list[SomeNames], Meta(min_length=1, max_length=limits.LIST_LENGTH)]
+    request: Name | None = None
+
+    def __post_init__(self) -> None:
+        names = [name for tier in self.order for name in tier]
+        if len(names) > limits.LIST_LENGTH:
+            raise InvalidEvent(f"`order` holds {len(names):,} entities; the limit is {limits.LIST_LENGTH:,}")
+        _distinct(names, "order")
+
+
+class Impression(_Event, tag="impression", kw_only=True):
+    """A list was displayed. Its clicks come separately."""
+
+    id: Name
+    shown: SomeNames
+
+    def __post_init__(self) -> None:
+        _distinct(self.shown, "shown")
+
+
+class Click(_Event, tag="click", kw_only=True):
+    """Joins its impression, whichever comes first."""
+
+    impression: Name
+    entity: Name
+
+
+class Entity(_Event, tag="entity", kw_only=True):
+    """Adds, describes or retires an entity. A field left out keeps its value; null clears it."""
+
+    entity: Name
+    name: Annotated[str, Meta(max_length=limits.NAME_LENGTH)] | UnsetType | None = UNSET
+    description: str | UnsetType | None = UNSET
+    image_urls: Annotated[list[str], Meta(max_length=limits.LIST_LENGTH)] | UnsetType | None = UNSET
+    retired: bool | UnsetType | None = UNSET
+
+
+class Broadcastable(_Event, kw_only=True):
+    """An event that may name every board."""
+
+    # Says that a `*` event was copied to each of this many partitions.
+    partitions: int | None = None
+
+
+class SettingsChange(Broadcastable, tag="settings", kw_only=True):
+    """Merged into the board's settings by key; null resets a key."""
+
+    settings: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        self.settings = settings.checked(self.settings)
+
+
+class Retraction(Broadcastable, tag="retraction", kw_only=True):
+    """Takes back one event, or every vote of one judge, whether they came before or come after."""
+
+    event: Name | None = None
+    of_judge: Name | None = None
+
+    def __post_init__(self) -> None:
+        if (self.event is None) == (self.of_judge is None):
+            raise InvalidEvent("a retraction needs exactly one of `event` and `of_judge`")
+
+
+Event = Comparison | Choice | Ordering | Impression | Click | Entity | SettingsChange | Retraction
+
+
+def id_identity(board: str, event_id: str) -> str:
+    return f"{board}{_ID_MARK}{event_id}"
+
+
+def identities(events: Sequence[Event]) -> list[str | None]:
+    """What makes two records one event. None for an event that counts each time it is sent."""
+    found: list[str | None] = []
+    for event in events:
+        if event.id is not None:
+            found.append(f"{event.board}{_ID_MARK}{event.id}")
+        elif type(event) is Click:
+            found.append(f"{event.board}\0c{len(event.impression)}:{event.impression}{event.entity}")
+        elif request := event.request if type(event) is Comparison else getattr(event, "request", None):
+            found.append(f"{event.board}\0r{len(request)}:{request}{event.judge or ''}")
+        else:
+            found.append(None)
+    return found
+
+
+def milliseconds(time: float | datetime) -> int:
+    return round(time.timestamp() * 1000 if isinstance(time, datetime) else time)
+
+
+def _distinct(names: Sequence[str], field: str) -> set[str]:
+    """Raises if a name repeats."""
+    if len(distinct := set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InvalidEvent(f"{repeated!r} is in `{field}` twice")
+    return distinct

@@ -1,0 +1,111 @@
+"""Every message that streamrank publishes, declared once."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from streamrank.messages.jsonbytes import dumps
+from streamrank.messages.settings import Settings
+
+# Raise it whenever the same log would give other numbers.
+ALGORITHM = "2"
+
+Reason = Literal["proven", "finished", "budget"]
+
+
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    """One entity of a ranking. Ratings in different components cannot be compared."""
+
+    entity: str
+    rank: int
+    rating: float
+    low: float | None
+    high: float | None
+    comparisons: int
+    component: int
+    name: str | None = None
+
+
+class Ranking(msgspec.Struct, kw_only=True):
+    """A board as of one offset of the log, best first."""
+
+    board: str
+    partition: int
+    offset: int
+    as_of: datetime
+    events: int
+    digest: str
+    algorithm: str
+    settings: Settings
+    settled: bool = False
+    reason: Reason | None = None
+    # Whether the strategy, rather than the ratings, fixed the order of the entries.
+    order_fixed: bool = False
+    # How many the whole board has; a published ranking holds only the leading entries.
+    entities: int = 0
+    components: int = 0
+    # The expected share of pairs in the wrong order.
+    doubt: float | None = None
+    # Pairs proven so far, as [better, worse].
+    proven: list[tuple[str, str]] = []
+    # Each is proven to beat the next, and the last to beat the first.
+    cycle: list[str] = []
+    # Answers that the order contradicts.
+    contradictions: int | None = None
+    # What the strategy needs or found, in a sentence.
+    note: str | None = None
+    # What each display position adds to a rating, relative to the first.
+    position_effects: list[float] | None = None
+    # What being shown first adds to a rating.
+    side_bias: float | None = None
+    # Clicks whose impression has not come, or did not show their entity.
+    unjoined_clicks: int = 0
+    # Why this board could not be ranked.
+    error: str | None = None
+    entries: list[Entry] = []
+
+
+class Rating(msgspec.Struct, omit_defaults=True, gc=False):
+    """A row of the per-entity table. `rank` is null unless the strategy fixed the order."""
+
+    board: str
+    offset: int
+    entity: str
+    rank: int | None
+    rating: float
+    low: float | None
+    high: float | None
+    comparisons: int
+    component: int
+    name: str | None = None
+    description: str | None = None
+    image_urls: list[str] | None = None
+
+
+class Request(msgspec.Struct, gc=False):
+    """A question for a judge. Show `shown` in this order, and answer with `request` set to `id`."""
+
+    id: str
+    board: str
+    shown: list[str]
+    expires: datetime | None = None
+
+
+class Reject(msgspec.Struct):
+    """A record of the log that was not counted."""
+
+    reason: str
+    partition: int
+    offset: int
+    # The start of the record, as text.
+    original: str
+
+
+def rating_key(board: str, entity: str) -> bytes:
+    return dumps([board, entity])
+
+
+def rating_prefix(board: str | None) -> bytes:
+    """What the keys of a board's rows start with, or those of every board."""
+    return b"" if board is None else rating_key(board, "").removesuffix(b'"]')

@@ -1,0 +1,1 @@
+"""The accepted events of a partition. Row numbers never leave this package."""

@@ -1,0 +1,1 @@
+"""What is published, read back and handed out."""

@@ -1,0 +1,147 @@
+"""What is published, read back."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from time import monotonic
+from typing import TypeVar
+
+import msgspec
+
+from streamrank.log.port import COMPACTION_LAG_MS, Log, LogError, Topic, partitions_for
+from streamrank.messages.outputs import Ranking, Rating, Request, rating_prefix
+
+Table = dict[bytes, bytes]
+Output = TypeVar("Output", Ranking, Rating, Request)
+logger = logging.getLogger(__name__)
+
+
+async def read_table(log: Log, topic: Topic, partition: int, prefix: bytes = b"") -> Table:
+    """The last value of each key that starts with `prefix`. Memory grows with the keys, not with history."""
+    return (await table_and_end(log, topic, partition, prefix))[0]
+
+
+async def table_and_end(log: Log, topic: Topic, partition: int, prefix: bytes = b"") -> tuple[Table, int]:
+    """`read_table`, with the offset from which to follow it."""
+    table: Table = {}
+    start = 0
+    while True:
+        began = monotonic()
+        _, end = await log.bounds(topic, partition)
+        async for batch in log.read(topic, partition, start, end):
+            for key, value in dict(zip(batch.keys, batch.values, strict=True)).items():
+                if key is None or not key.startswith(prefix):
+                    continue
+                if value:
+                    table[key] = value
+                else:
+                    table.pop(key, None)
+        # During a slow read, compaction may have removed a record whose replacement lies past `end`.
+        if monotonic() - began < COMPACTION_LAG_MS / 2000:
+            return table, end
+        start = end
+
+
+async def rankings(log: Log, board: str | None = None) -> list[Ranking]:
+    """The published ranking of every board, or of one, in order of name."""
+    found = []
+    for partition in partitions_for(log, board):
+        table, _ = await _ranking_table(log, partition, board)
+        found += [_decode(Ranking, key, value) for key, value in table.items()]
+    return sorted(found, key=lambda ranking: ranking.board)
+
+
+async def ratings(log: Log, board: str | None = None) -> list[Rating]:
+    """The rows of the rating table, by board and then by entity."""
+    rows = []
+    for partition in partitions_for(log, board):
+        table = await read_table(log, Topic.RATINGS, partition, rating_prefix(board))
+        rows += [_decode(Rating, key, value) for key, value in table.items()]
+    return sorted(rows, key=lambda row: (row.board, row.entity))
+
+
+async def open_requests(log: Log, board: str | None = None) -> list[Request]:
+    """The requests that are neither answered nor withdrawn."""
+    requests = []
+    for partition in partitions_for(log, board):
+        table = await read_table(log, Topic.OPEN, partition)
+        requests += [_decode(Request, key, value) for key, value in table.items()]
+    return [request for request in requests if board in (None, request.board)]
+
+
+async def follow_rankings(log: Log, board: str | None = None) -> AsyncGenerator[Ranking]:
+    """The current rankings, then their updates. A slow reader skips to the newer ones.
+
+    A board's `offset` never goes back, unless a tombstone withdraws its ranking first.
+    """
+    updates: asyncio.Queue[Ranking | Exception] = asyncio.Queue(1)
+
+    async def relay(partition: int) -> None:
+        try:
+            async with aclosing(_follow_partition(log, partition, board)) as followed:
+                async for ranking in followed:
+                    await updates.put(ranking)
+        except Exception as error:
+            await updates.put(error)
+
+    relays = [asyncio.create_task(relay(partition)) for partition in partitions_for(log, board)]
+    try:
+        while True:
+            update = await updates.get()
+            if isinstance(update, Exception):
+                raise update
+            yield update
+    finally:
+        for task in relays:
+            task.cancel()
+        await asyncio.wait(relays)
+
+
+async def _follow_partition(log: Log, partition: int, board: str | None) -> AsyncGenerator[Ranking]:
+    table, end = await _ranking_table(log, partition, board)
+    reached: dict[bytes, int] = {}
+    while table:
+        name, current = table.popitem()
+        if ranking := _ranking_or_warning(name, current):
+            reached[name] = ranking.offset
+            yield ranking
+    wanted = None if board is None else board.encode()
+    async with aclosing(log.read(Topic.RANKINGS, partition, end)) as batches:
+        async for batch in batches:
+            newest: dict[bytes, Ranking] = {}
+            for key, value in zip(batch.keys, batch.values, strict=True):
+                if key is None or wanted not in (None, key):
+                    continue
+                if not value:
+                    reached.pop(key, None)
+                    newest.pop(key, None)
+                # A worker that was paused may wake and write an older ranking.
+                elif (ranking := _ranking_or_warning(key, value)) and ranking.offset >= reached.get(key, -1):
+                    reached[key], newest[key] = ranking.offset, ranking
+            for ranking in newest.values():
+                yield ranking
+
+
+async def _ranking_table(log: Log, partition: int, board: str | None) -> tuple[Table, int]:
+    wanted = (board or "").encode()
+    table, end = await table_and_end(log, Topic.RANKINGS, partition, wanted)
+    return {key: value for key, value in table.items() if board is None or key == wanted}, end
+
+
+def _ranking_or_warning(key: bytes, value: bytes) -> Ranking | None:
+    try:
+        return _decode(Ranking, key, value)
+    except LogError as error:
+        logger.warning("Skipped: %s", error)
+        return None
+
+
+def _decode(kind: type[Output], key: bytes, value: bytes) -> Output:
+    try:
+        return msgspec.json.decode(value, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        name = key[:200].decode(errors="replace")
+        raise LogError(
+            f"what is published under {name!r} is not a {kind.__name__.lower()}: {error}"
+        ) from None

@@ -1,1 +1,0 @@
-"""Accepted events as compact append-only columns, and what is derived from them."""

@@ -1,0 +1,51 @@
+import tracemalloc
+from random import Random
+
+import orjson
+import pytest
+
+from streamrank.engine.fold import Fold
+from streamrank.store.snapshot import Snapshots
+from tests.support.events import vote
+from tests.support.traffic import folded, mixed_records, pieces, rankings_of
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_fold_restored_from_deltas_goes_on_as_the_original_would(seed):
+    random = Random(seed)
+    records, deltas, position = mixed_records(random, 200, boards=("b", "c")), [], 0
+    for piece in pieces(random, records):
+        fold = Fold()
+        snapshots, fold.position = Snapshots(fold.ledger), position
+        for delta in deltas:
+            snapshots.load(delta)
+        deltas.append(snapshots.delta(fold.apply(piece).boards))
+        position = fold.position
+    assert rankings_of(fold) == rankings_of(folded(records))
+
+
+def many_votes(start, count):
+    return [
+        orjson.dumps(vote(f"e{n % 90}", f"f{n % 70}", id=f"vote-{n}", judge=f"j{n % 9}", time=n))
+        for n in range(start, start + count)
+    ]
+
+
+def test_a_delta_holds_only_what_is_new():
+    fold = Fold()
+    snapshots = Snapshots(fold.ledger)
+    first = snapshots.delta(fold.apply(many_votes(0, 10_000)).boards)
+    assert len(snapshots.delta(fold.apply(many_votes(10_000, 100)).boards)) < len(first) / 80
+
+
+def test_a_vote_is_kept_in_under_64_bytes():
+    batches = [many_votes(start, 5000) for start in range(0, 90_000, 5000)]
+    tracemalloc.start()
+    try:
+        fold = Fold()
+        for batch in batches:
+            fold.apply(batch)
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert kept / fold.ledger.size < 64
