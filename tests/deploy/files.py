@@ -8,7 +8,7 @@ import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 DEPLOY = ROOT / "deploy"
-OPERATIONS = (ROOT / "docs" / "operations.md").read_text()
+OPERATIONS = "".join((ROOT / "docs" / page).read_text() for page in ("operations.md", "kafka.md"))
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 SERVICES = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 
