@@ -94,3 +94,13 @@ def test_ailon_finds_structure_even_in_chaos():
     panel = Panel(instances.flipped(150, 0, 0.5), strategy="ailon")
     panel.ask(batch=10_000)
     assert contradicted(panel.order(), panel.judges) < 0.47 * comb(150, 2)
+
+
+@pytest.mark.parametrize("strategy", ["merge", "ailon"])
+def test_a_large_board_of_ties_finishes_from_a_small_share_of_its_pairs(strategy):
+    panel, asked = Panel(reliable(600), strategy=strategy), 0
+    while requests := panel.board.propose(10_000):
+        asked += len(requests)
+        panel.send([reply(request, "tie") for request in requests])
+    assert (panel.ranking().reason, panel.ranking().contradictions) == ("finished", 0)
+    assert asked < comb(600, 2) / 5

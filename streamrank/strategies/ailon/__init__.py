@@ -4,8 +4,8 @@ Ailon 2011, "Active learning ranking from pairwise preferences with almost optim
 The proof's constants would read every pair at any practical size, so these are practical ones.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterable
+from itertools import combinations, islice
 from math import ceil, log, log2
 
 from streamrank.strategies.ailon import samples
@@ -20,6 +20,9 @@ _TINY = 6
 _CHAOTIC = 0.33
 _MOST_REFRESHES = 6
 _PARTNERS_AT_EPSILON_1 = 0.2
+# Quicksort with random pivots goes about this many times log2(n) deep.
+_USUAL_DEPTH = 3
+_PAIRS_A_ROUND = 50_000
 
 
 class Ailon(FixedAnswers):
@@ -43,24 +46,41 @@ class _SampleAndRank:
         # Cuts cannot be crossed from within a block, but the answers at hand may still show a gain.
         return improve(order, self._results, 0)
 
-    def _quicksort(self, block: list[int]) -> Script[list[int]]:
-        """Step 1: within a constant factor of the best order."""
-        if len(block) < 2:
-            return block
-        pivot = min(block, key=self._luck.__getitem__)
-        others = [entity for entity in block if entity != pivot]
-        yield from self._ask([pair_of(pivot, entity) for entity in others])
-        sides = [[other for other in others if self._results[other][pivot] == side] for side in (1, -1)]
-        above, below = yield from together([self._quicksort(side) for side in sides])
-        return [*above, pivot, *below]
+    def _quicksort(self, entities: list[int]) -> Script[list[int]]:
+        """Step 1: within a constant factor of the best order. It splits all blocks of one depth at once."""
+        blocks, depth = [entities], 0
+        while len(blocks) < len(entities):
+            pivots = [self._pivot(block, depth) for block in blocks]
+            yield from self._ask(
+                pair_of(pivot, other)
+                for pivot, block in zip(pivots, blocks, strict=True)
+                for other in block
+                if other != pivot
+            )
+            blocks = [
+                part for each in zip(blocks, pivots, strict=True) for part in self._split(*each) if part
+            ]
+            depth += 1
+        return [entity for (entity,) in blocks]
+
+    def _pivot(self, block: list[int], depth: int) -> int:
+        """The luckiest entity also wins its ties, and so splits tied ones badly: deep blocks draw afresh."""
+        if depth < _USUAL_DEPTH * len(self._entities).bit_length():
+            return min(block, key=self._luck.__getitem__)
+        return min(block, key=lambda entity: samples.stirred(self._luck[entity], depth))
+
+    def _split(self, block: list[int], pivot: int) -> list[list[int]]:
+        results = self._results[pivot]
+        above, below = ([other for other in block if results.get(other) == side] for side in (-1, 1))
+        return [above, [pivot], below]
 
     def _decompose(self, block: list[int]) -> Script[list[int]]:
         """Steps 2 and 4: cuts the block until its parts are tiny or chaotic, and finishes those."""
         if len(block) <= _TINY:
-            yield from self._ask(list(combinations(sorted(block), 2)))
+            yield from self._ask(combinations(sorted(block), 2))
             return solve_exactly(block, self._results)
         block = yield from self._improve(block)
-        sample = samples.uniform(block, self._luck, 1)
+        sample = list(samples.uniform(block, self._luck, 1))
         yield from self._ask(sample)
         if cost_share(block, sample, self._results) >= _CHAOTIC:
             yield from self._ask(samples.uniform(block, self._luck, self._partners * ceil(log2(len(block)))))
@@ -80,7 +100,9 @@ class _SampleAndRank:
                 break
         return block
 
-    def _ask(self, pairs: Sequence[Pair]) -> Script[None]:
-        if new := [pair for pair in dict.fromkeys(pairs) if pair[1] not in self._results[pair[0]]]:
+    def _ask(self, pairs: Iterable[Pair]) -> Script[None]:
+        """In rounds, so that a sample takes memory only as it is answered."""
+        unknown = (pair for pair in pairs if pair[1] not in self._results[pair[0]])
+        while new := list(dict.fromkeys(islice(unknown, _PAIRS_A_ROUND))):
             for pair, winner in zip(new, (yield new), strict=True):
                 self._results.add(winner, sum(pair) - winner)
