@@ -183,13 +183,17 @@ async def get_history(request: Request, board: Board) -> Response:
     responses=answers(Explanation, 404) | _UNCHANGED,
 )
 async def get_record(request: Request, board: Board, entity: Name) -> Response:
-    """Why an entity stands where it does, replayed from the log. It may trail the ranking."""
+    """Why an entity stands where it does, replayed from the log. Only an admin gets its `judges`."""
     gateway = gateway_of(request)
     await _published(gateway, board)
     mirror = gateway.connection.mirror
     if entity not in mirror.ratings.get(board, ()):
         raise HTTPException(404, "the board has no such entity")
-    return tagged(request, await gateway.replays.answer(board, entity, mirror.offset(board)))
+    found = await gateway.replays.answer(board, entity, mirror.offset(board))
+    record = msgspec.json.decode(found, type=Explanation)
+    if not caller_of(request).may("admin"):
+        record.judges = []
+    return tagged(request, record)
 
 
 def _records(body: bytes) -> list[bytes]:

@@ -57,6 +57,23 @@ def test_each_role_does_only_its_own_work(guarded, board):
     assert guarded.http.post("/entities/", json={"name": "x"}, headers=VOTER).status_code == 403
 
 
+def test_only_an_admin_learns_who_voted(guarded, board):
+    guarded.send([won(board, "x", "y", judge="eve@example.org")] * 3, headers=ADMIN)
+    routes = guarded.http.get("/openapi.json").json()["paths"]
+
+    def naming(headers):
+        found = []
+        for path in (path for path in routes if "get" in routes[path] and not path.endswith("/updates")):
+            url = re.sub(r"{\w+}", "1", path.replace("{board}", board))
+            query = {"entity": "x"} if path.endswith("/record") else {}
+            if "eve@" in guarded.http.get(url, params=query, headers=headers).text:
+                found.append(path)
+        return found
+
+    assert naming(ADMIN) == ["/v1/boards/{board}/record"]
+    assert naming(READER) == naming(VOTER) == []
+
+
 def test_a_voter_sends_nothing_but_true_answers(guarded, board):
     guarded.send([*entities(board, 4), *entities(f"{board}-2", 4)], headers=ADMIN)
     question = guarded.next(board, headers=VOTER)
