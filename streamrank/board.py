@@ -23,14 +23,15 @@ class Board:
 
     def __init__(self, name: str, **initial_settings: Any) -> None:
         self.name = codec.parse({"type": "entity", "board": name, "entity": "-"}).board
-        self._fold = Fold(Lens(defaults=settings.checked(initial_settings)), misplaced=self._misplaced)
+        self._fold = Fold(
+            Lens(defaults=settings.checked(initial_settings)), misplaced=self._misplaced, new=True
+        )
         self.state = self._fold.board(self.name)
 
     def apply(self, events: Iterable[codec.EventLike], *, append_time: datetime | int | None = None) -> None:
         """Folds in dicts or typed events, as a log would.
 
         A bad event does not stop the others: they are all counted, and then InvalidEvent names it.
-        Without `append_time`, the board's "now" is the latest `time` among its events.
         """
         if type(events) is not list and isinstance(events, Mapping):
             raise TypeError("apply takes a list of events")

@@ -28,6 +28,9 @@ SAMPLES = {
     "ordering": event("ordering", order=[["A"], ["B", "C"]]),
     "impression": event("impression", id="shown", shown=["A", "B"]),
     "click": event("click", impression="shown", entity="B"),
+    "conversion": event("conversion", impression="shown", entity="B", action="purchase"),
+    "task": event("task", task="t", text="Why?"),
+    "response": event("response", task="t", entity="A", text="Because."),
     "entity": event("entity", entity="A", name="Ay", description="first", image_urls=["a.png"]),
     "settings": settings(side_bias=True),
     "retraction": event("retraction", event="earlier"),
@@ -40,7 +43,7 @@ VALUES = [
     *("2024-01-31T12:00:00Z", "2024-01-31T12:00:00.5+01:00", "2024-01-31T12:00:00", "2024-02-31T12:00:00Z"),
     *([], [[]], [""], [None], [0.5], ["x", "x"], [["x", "x"]], ["x", 7], [["x"], [7]], [True]),
     *(list(range(1, limits.LIST_LENGTH + extra)) for extra in (1, 2)),
-    *({}, {"k": "v"}, {"k": 1}, {str(n): "" for n in range(limits.TAGS + 1)}),
+    *({}, {"k": "v"}, {"k": 1}, {"k": [1, 2.5]}, {"k": [1]}, {str(n): "" for n in range(limits.TAGS + 1)}),
 ]
 
 
@@ -55,7 +58,7 @@ def channel_validator(topic):
 
 def refusal(sample):
     try:
-        codec.decode(orjson.dumps(sample))
+        codec.decode(orjson.dumps(sample), new=True)
     except InvalidEvent as error:
         return str(error)
 
@@ -81,8 +84,8 @@ def test_schema_and_decoder_agree_on_every_field(kind):
     variants += [sample | {field: value} for field in fields for value in VALUES]
     for variant in variants:
         cause = refusal(variant)
-        # The one rule that these values break and a schema cannot state.
-        is_valid = cause is None or "in `chosen` but not in `shown`" in cause
+        # The rules that these values break and a schema cannot state.
+        is_valid = cause is None or "in `chosen` but not in `shown`" in cause or "epoch seconds" in cause
         assert schema.is_valid(variant) == is_valid, f"{cause}: {str(variant)[:300]}"
 
 

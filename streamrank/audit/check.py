@@ -10,10 +10,9 @@ from streamrank.engine.replay import Progress, batches, new_fold, pausing, repla
 from streamrank.engine.standings import Standings
 from streamrank.engine.state import standings_of
 from streamrank.log.port import Log, Readable, Topic, home, partitions_for
-from streamrank.messages import codec
+from streamrank.messages import codec, kinds
 from streamrank.messages.events import EVERY_BOARD
 from streamrank.messages.outputs import Ranking, Rating, rating_key, rating_prefix
-from streamrank.store import kinds
 from streamrank.store.columns import newest
 from streamrank.tables.published import read_table
 
@@ -125,8 +124,8 @@ async def _check(log: Readable, partition: int, claims: list[_Claim], progress: 
 
 def _never_removed(names: set[str], latest: Fold, finding: Finding) -> set[str]:
     """Leaves out each entity whose row an event after the ranking may rightly have deleted."""
-    ledger, own = latest.ledger, latest.ledger.tracks[finding.board]
-    later = [row for track in (own, ledger.tracks[EVERY_BOARD]) for row in newest(track.rows, finding.lag)]
+    ledger, own = latest.ledger, latest.ledger.boards[finding.board]
+    later = [row for track in (own, ledger.boards[EVERY_BOARD]) for row in newest(track.rows, finding.lag)]
     if ledger.rows_of_kind(kinds.RETRACTION, later):
         return set()
     described = [row for row in ledger.rows_of_kind(kinds.ENTITY, later) if row in ledger.details]

@@ -7,13 +7,13 @@ import numpy as np
 import orjson
 
 from streamrank.arrays import Floats
+from streamrank.messages import kinds
 from streamrank.messages.settings import Settings
 from streamrank.models import bradley_terry
 from streamrank.models.bradley_terry import Fit, Fitting
 from streamrank.models.elo import Elo
 from streamrank.models.pairs import Pairs
 from streamrank.models.problem import POINTS_PER_LOGIT
-from streamrank.store import kinds
 from streamrank.store.tally import PairCounts, Tally
 from streamrank.store.view import Votes
 
@@ -67,14 +67,14 @@ class Evidence:
         if self._seen - start < _VECTORISE_FROM:
             for row in votes.rows[start:]:
                 self.kinds_seen.add(kind := ledger.kind[row])
-                self.answers += ledger.solicited[row]
+                self.answers += ledger.answers_request[row]
                 if kind == kinds.ENTITY:
                     changed |= self._describe(row)
         else:
             many = votes.rows_since(start)
             row_kinds = ledger.kind.take(many)
             self.kinds_seen.update(np.flatnonzero(np.bincount(row_kinds)).tolist())
-            self.answers += int(np.count_nonzero(ledger.solicited.take(many)))
+            self.answers += int(np.count_nonzero(ledger.answers_request.take(many)))
             changed |= sum(map(self._describe, many[row_kinds == kinds.ENTITY].tolist())) > 0
         if changed:
             self._known_entities = len(votes.names)
@@ -108,11 +108,11 @@ class Evidence:
         if not (self.has_lists or settings.side_bias or settings.weigh_judges or settings.half_life_days):
             return bradley_terry.from_counts(self._tally)
         pairs = Pairs(self.votes, self.has_lists, every_pick=settings.weigh_judges)
-        pairs.decay(settings, self.votes.track.now)
+        pairs.decay(settings, self.votes.track.as_of)
         return bradley_terry.from_pairs(pairs, settings)
 
     def _state(self) -> tuple[int, int]:
-        return self._seen, self.votes.track.now if self.settings.half_life_days else 0
+        return self._seen, self.votes.track.as_of if self.settings.half_life_days else 0
 
     def _describe(self, row: int) -> bool:
         """Says whether the entity was retired or brought back."""

@@ -2,17 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Container, Sequence
-from itertools import accumulate
 
 import msgspec
 
 from streamrank.engine.state import BoardState, Lens
 from streamrank.messages import codec
-from streamrank.messages.events import EVERY_BOARD, Broadcastable, Event, milliseconds
+from streamrank.messages.events import EVERY_BOARD, Broadcastable, Event
 from streamrank.messages.outputs import Reject
 from streamrank.store import intake
+from streamrank.store.batch import EventBatch
 from streamrank.store.ledger import Ledger
-from streamrank.store.spread import Arrivals
 
 # Starts the reason for rejecting a valid event that came to the wrong partition.
 MISROUTED = "misrouted: "
@@ -41,8 +40,13 @@ class Fold:
         *,
         partitions: int = 1,
         misplaced: Callable[[str], str | None] | None = None,
+        new: bool = False,
     ) -> None:
-        """`misplaced` gives the reason why a board does not belong here, or None if it does."""
+        """`misplaced` gives the reason why a board does not belong here, or None if it does.
+
+        Records are `new` if they come from a user and not from a log; see `codec.decode`.
+        """
+        self._new = new
         self.lens, self._partitions, self._misplaced = lens, partitions, misplaced
         self.ledger = Ledger()
         # The offset after the last record.
@@ -50,8 +54,6 @@ class Fold:
         self._states: dict[str, BoardState] = {}
         # The boards that were found to belong here.
         self._at_home: set[str] = set()
-        # Stands in for the append time where there is no log.
-        self.latest_time = 0
 
     def apply(
         self,
@@ -59,7 +61,7 @@ class Fold:
         offsets: Sequence[int] | None = None,
         times: Sequence[int] = (),
     ) -> Folded:
-        """Without a log behind them, records are numbered in turn and appended at their own time."""
+        """Without a log behind them, records are numbered in turn and have no append times."""
         if offsets is None:
             offsets = range(self.position, self.position + len(records))
         if 0 < len(records) <= _FEWEST_AT_ONCE:
@@ -76,11 +78,22 @@ class Fold:
             whole.closed += folded.closed
         return whole
 
+    def apply_batch(self, batch: EventBatch) -> Folded:
+        """Folds events that need no decoding, such as a table's. They are numbered in turn."""
+        batch.offsets = range(self.position, self.position + len(batch.kinds))
+        causes: dict[int, str] = {}
+        folded = self._append(batch, set(batch.boards), causes)
+        folded.rejects = [
+            Reject(causes[offset], self.lens.partition, offset, "") for offset in sorted(causes)
+        ]
+        self.position += len(batch.kinds)
+        return folded
+
     def names(self) -> list[str]:
-        return [name for name, track in self.ledger.tracks.items() if track.rows and name != EVERY_BOARD]
+        return [name for name, track in self.ledger.boards.items() if track.rows and name != EVERY_BOARD]
 
     def has(self, board: str) -> bool:
-        track = self.ledger.tracks.get(board)
+        track = self.ledger.boards.get(board)
         return track is not None and bool(track.rows) and board != EVERY_BOARD
 
     def board(self, name: str) -> BoardState:
@@ -89,21 +102,17 @@ class Fold:
         return self._states[name]
 
     def _apply(self, records: Sequence[bytes], offsets: Sequence[int], times: Sequence[int]) -> Folded:
-        events, causes = codec.decode_all(records)
+        events, causes = codec.decode_all(records, new=self._new)
+        places = offsets
         if causes:
-            arrivals = Arrivals(events, _without(causes, offsets), _without(causes, times))
+            places, times = _without(causes, offsets), _without(causes, times)
             causes = {offsets[index]: cause for index, cause in causes.items()}
-        else:
-            arrivals = Arrivals(events, offsets, times)
-        if self._misplaced and not arrivals.boards <= self._at_home:
-            arrivals = self._without_strays(arrivals, self._misplaced, causes)
-        if not times:
-            arrivals.times = self._own_times(arrivals)
-        folded = Folded(arrivals.boards, intake.append(self.ledger, arrivals, causes), [], [])
-        for _, board, request in arrivals.answers:
-            if board in self._states and request in (waiting := self._states[board].requests.open):
-                del waiting[request]
-                folded.closed.append(request)
+        batch = EventBatch.of(events, places, times)
+        boards = set(batch.boards)
+        if self._misplaced and not boards <= self._at_home:
+            batch = self._without_strays(events, batch, self._misplaced, causes)
+            boards = set(batch.boards)
+        folded = self._append(batch, boards, causes)
         if causes:
             for offset, cause in sorted(causes.items()):
                 original = records[bisect_left(offsets, offset)][:_KEPT_BYTES].decode(
@@ -113,38 +122,48 @@ class Fold:
         self.position = offsets[-1] + 1
         return folded
 
+    def _append(self, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> Folded:
+        folded = Folded(boards, intake.append(self.ledger, batch, boards, causes), [], [])
+        for index, request in batch.requests.items():
+            if (state := self._states.get(batch.boards[index])) and state.requests.open.pop(request, None):
+                folded.closed.append(request)
+        return folded
+
     def _without_strays(
-        self, arrivals: Arrivals, misplaced: Callable[[str], str | None], causes: dict[int, str]
-    ) -> Arrivals:
+        self,
+        events: list[Event],
+        batch: EventBatch,
+        misplaced: Callable[[str], str | None],
+        causes: dict[int, str],
+    ) -> EventBatch:
         """Adds the reason for each stray to `causes`, by its offset."""
-        newcomers = {board: misplaced(board) for board in arrivals.boards - self._at_home - {EVERY_BOARD}}
+        boards = set(batch.boards)
+        newcomers = {board: misplaced(board) for board in boards - self._at_home - {EVERY_BOARD}}
         self._at_home.update(board for board, cause in newcomers.items() if not cause)
-        if arrivals.boards <= self._at_home:
-            return arrivals
+        if boards <= self._at_home:
+            return batch
         kept = []
-        for index, event in enumerate(arrivals.events):
+        for index, event in enumerate(events):
             if cause := newcomers.get(event.board) or self._lone(event):
-                causes[arrivals.offsets[index]] = cause
+                causes[batch.offsets[index]] = cause
             else:
                 kept.append(index)
-        return arrivals.only(kept)
+        return batch.only(kept)
 
     def _lone(self, event: Event) -> str | None:
         count = self._partitions
-        if event.board == EVERY_BOARD and isinstance(event, Broadcastable) and 1 < count != event.partitions:
+        is_alone = count == 1 and self.lens.partition == 0
+        if (
+            event.board == EVERY_BOARD
+            and isinstance(event, Broadcastable)
+            and not is_alone
+            and count != event.partitions
+        ):
             return (
                 f"{MISROUTED}a `*` event must reach all {count} partitions. Send it through streamrank's "
                 f'client, API or import, or copy it to each partition with "partitions": {count}'
             )
         return None
-
-    def _own_times(self, arrivals: Arrivals) -> list[int]:
-        if not arrivals.timed:
-            return [self.latest_time] * len(arrivals.events)
-        given = (milliseconds(event.first_appended or event.time or 0) for event in arrivals.events)
-        times = list(accumulate(given, max, initial=self.latest_time))
-        self.latest_time = times[-1]
-        return times[1:]
 
 
 def _without(indexes: Container[int], numbers: Sequence[int]) -> list[int]:

@@ -11,10 +11,10 @@ import orjson
 from streamrank.engine.evidence import Evidence, fit_together
 from streamrank.engine.requests import OpenRequests
 from streamrank.engine.standings import Standings
-from streamrank.messages import settings
+from streamrank.messages import kinds, settings
 from streamrank.messages.events import EVERY_BOARD
 from streamrank.messages.outputs import ALGORITHM, Ranking, Request
-from streamrank.store import kinds
+from streamrank.store.batch import NO_TIME
 from streamrank.store.digest import digests
 from streamrank.store.exclusions import Exclusions
 from streamrank.store.ledger import Ledger
@@ -45,13 +45,13 @@ class _Derived:
     """Holds until the next settings or retraction event."""
 
     def __init__(self, ledger: Ledger, board: str, lens: Lens) -> None:
-        own, shared = ledger.tracks[board], ledger.tracks[EVERY_BOARD]
-        self.rules = len(own.rules) + len(shared.rules)
-        retractions = ledger.rows_of_kind(kinds.RETRACTION, [*shared.rules, *own.rules])
+        own, shared = ledger.boards[board], ledger.boards[EVERY_BOARD]
+        self.control_rows = len(own.control_rows) + len(shared.control_rows)
+        retractions = ledger.rows_of_kind(kinds.RETRACTION, [*shared.control_rows, *own.control_rows])
         exclusions = Exclusions(ledger, board, retractions, lens.where) if retractions or lens.where else None
         layers = [lens.defaults]
-        for track in (shared, own) if self.rules else ():
-            rows = ledger.rows_of_kind(kinds.SETTINGS, track.rules)
+        for track in (shared, own) if self.control_rows else ():
+            rows = ledger.rows_of_kind(kinds.SETTINGS, track.control_rows)
             if exclusions and rows:
                 rows = np.array(rows)[exclusions.counts(np.array(rows))].tolist()
             layers.append(
@@ -70,7 +70,7 @@ class BoardState:
 
     def __init__(self, name: str, ledger: Ledger, lens: Lens) -> None:
         self.name, self._ledger, self._lens = name, ledger, lens
-        self._own, self._shared = ledger.tracks[name], ledger.tracks[EVERY_BOARD]
+        self._own, self._shared = ledger.boards[name], ledger.boards[EVERY_BOARD]
         self.requests = OpenRequests(name)
         self._derived: _Derived | None = None
 
@@ -106,7 +106,7 @@ class BoardState:
             board=self.name,
             partition=self._lens.partition,
             offset=self.offset,
-            as_of=_EPOCH + timedelta(milliseconds=self._own.now if self._own.rows else 0),
+            as_of=_EPOCH + timedelta(milliseconds=self._own.as_of if self._own.as_of > -NO_TIME else 0),
             events=self.events,
             digest=digest,
             algorithm=ALGORITHM,
@@ -148,7 +148,7 @@ class BoardState:
 
     def _current(self) -> _Derived:
         derived, own = self._derived, self._own
-        if derived is None or derived.rules != len(own.rules) + len(self._shared.rules):
+        if derived is None or derived.control_rows != len(own.control_rows) + len(self._shared.control_rows):
             derived = self._derived = _Derived(self._ledger, self.name, self._lens)
         if derived.rows != (rows := len(own.rows)):
             derived.evidence.refresh()

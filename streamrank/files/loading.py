@@ -1,40 +1,29 @@
 """A source into a fold or into a log. Either way, a bad event stops it before anything is kept."""
 
 import asyncio
-import os
 import sys
 from collections.abc import Iterator
 
 from streamrank.engine.fold import Fold
 from streamrank.engine.replay import AS_LOGGED, Progress, WhatIf
 from streamrank.files.records import BadFile, Source, Spool
-from streamrank.files.two_folds import fold_in_turns
 from streamrank.log.port import Log
 from streamrank.messages import codec, events
 from streamrank.store.keys import KeyIndex
 from streamrank.tables.writer import Receipt, append_prepared, prepare
 
-_TWO_PROCESSES_FROM = 300_000
-
 
 def folded(name: str, source: Source, what_if: WhatIf, progress: Progress) -> tuple[Fold, int]:
     """The fold, and how many events repeated an earlier one."""
-    fold = Fold(what_if.lens())
-
-    def chunks() -> Iterator[list[bytes]]:
-        for chunk in source.chunks():
-            yield chunk
-            progress(len(chunk))
-
-    def apply(chunk: list[bytes]) -> int:
+    fold = Fold(what_if.lens(), new=True)
+    repeats = 0
+    for chunk in source.chunks():
         result = fold.apply(chunk)
         if result.rejects:
             raise BadFile(f"{name}: {source.where(result.rejects[0].offset)}: {result.rejects[0].reason}")
-        return result.repeats
-
-    if source.count >= _TWO_PROCESSES_FROM and (os.cpu_count() or 1) > 1:
-        return fold, fold_in_turns(fold, chunks(), apply)
-    return fold, sum(map(apply, chunks()))
+        repeats += result.repeats
+        progress(len(chunk))
+    return fold, repeats
 
 
 class Checked:
@@ -46,7 +35,7 @@ class Checked:
         self.repeats = 0
         keys, count, has_repeats = KeyIndex(), 0, False
         for chunk in source.chunks():
-            decoded, causes = codec.decode_all(chunk)
+            decoded, causes = codec.decode_all(chunk, new=True)
             if causes:
                 raise BadFile(f"{name}: {source.where(count + min(causes))}: {causes[min(causes)]}")
             if source.has_own_ids and not has_repeats:

@@ -19,6 +19,10 @@ _decode = msgspec.json.Decoder(Event).decode
 _STRINGS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _TOO_SHORT_TO_NEST = 2 * limits.NESTING
+# As seconds these lie from 1973 to 2286, and as milliseconds in the first months of 1970.
+_SECONDS_FROM, _SECONDS_TO = 1e8, 1e10
+# Logs of format 1 hold events that count whatever these fields say.
+_LENIENT_FIELDS = {"comparison": "features", "choice": "weight", "ordering": "weight"}
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
 
 
@@ -28,8 +32,8 @@ def encode(message: Any) -> bytes:
 
 
 def parse(event: EventLike) -> Event:
-    """A dict or a typed event, checked exactly as the fold would check its record."""
-    return decode(serialise(event))
+    """A dict or a typed event, checked as a new record."""
+    return decode(serialise(event), new=True)
 
 
 def serialise(event: EventLike) -> bytes:
@@ -40,20 +44,29 @@ def serialise(event: EventLike) -> bytes:
         raise InvalidEvent(f"the event cannot be written as JSON: {error}") from None
 
 
-def decode(record: bytes) -> Event:
-    """Raises InvalidEvent with the cause."""
+def decode(record: bytes, *, new: bool = False) -> Event:
+    """Raises InvalidEvent with the cause. A `new` record, not yet in a log, meets stricter checks."""
     if len(record) > _TOO_SHORT_TO_NEST:
         _check_bulk(record)
     try:
         event: Event = _decode(record)
     except UNREADABLE:
-        event = _decode_with_integer_names(record)
+        try:
+            event = _decode_with_integer_names(record)
+        except InvalidEvent:
+            if (lenient := _decode_leniently(record)) is None or (new and lenient.first_appended is None):
+                raise
+            event = lenient
     if _is_special(event.board):
         _check_special_board(event)
+    if new and _has_seconds(event):
+        raise InvalidEvent(
+            f"`time` is {event.time}, which looks like epoch seconds: give milliseconds, or RFC 3339 text"
+        )
     return event
 
 
-def decode_all(records: Sequence[bytes]) -> tuple[list[Event], dict[int, str]]:
+def decode_all(records: Sequence[bytes], *, new: bool = False) -> tuple[list[Event], dict[int, str]]:
     """The valid events in order, and the cause for each other record by its index."""
     try:
         events, ordinary = [], None
@@ -63,6 +76,8 @@ def decode_all(records: Sequence[bytes]) -> tuple[list[Event], dict[int, str]]:
             events.append(event := _decode(record))
             if event.board != ordinary and _is_special(ordinary := event.board):
                 break
+            if new and event.time and _has_seconds(event):
+                break
         else:
             return events, {}
     except (InvalidEvent, *UNREADABLE):
@@ -70,7 +85,7 @@ def decode_all(records: Sequence[bytes]) -> tuple[list[Event], dict[int, str]]:
     events, causes = [], {}
     for index, record in enumerate(records):
         try:
-            events.append(decode(record))
+            events.append(decode(record, new=new))
         except InvalidEvent as error:
             causes[index] = str(error)
     return events, causes
@@ -111,6 +126,22 @@ def _decode_with_integer_names(record: bytes) -> Event:
     except UNREADABLE as error:
         raise InvalidEvent(_shortened(str(error))) from None
     return event
+
+
+def _decode_leniently(record: bytes) -> Event | None:
+    """The event without its lenient field, if that field is all that is wrong with it."""
+    try:
+        fields = msgspec.json.decode(record, type=dict[str, msgspec.Raw])
+        del fields[_LENIENT_FIELDS[msgspec.json.decode(fields["type"], type=str)]]
+        return decode(msgspec.json.encode(fields))
+    except (KeyError, InvalidEvent, *UNREADABLE):
+        return None
+
+
+def _has_seconds(event: Event) -> bool:
+    """An event with `first_appended` comes from a log, and reads as it did there."""
+    time = event.time
+    return isinstance(time, int | float) and _SECONDS_FROM <= time < _SECONDS_TO and not event.first_appended
 
 
 def _digits(value: Any) -> Any:

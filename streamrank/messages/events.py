@@ -20,11 +20,16 @@ SomeNames = Annotated[list[Name], Meta(min_length=1, max_length=limits.LIST_LENG
 Milliseconds = Annotated[int, Meta(ge=_YEAR_1, lt=_YEAR_10000)]
 Time = Milliseconds | Annotated[float, Meta(ge=_YEAR_1, lt=_YEAR_10000)] | Annotated[datetime, Meta(tz=True)]
 Outcome = Literal["a", "b", "tie", "skip"]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0, le=limits.WEIGHT)]
+_Feature = Annotated[float, Meta(ge=-limits.FEATURE, le=limits.FEATURE)]
+Features = Annotated[dict[str, tuple[_Feature, _Feature]], Meta(max_length=limits.TAGS)]
+_Images = Annotated[list[str], Meta(max_length=limits.LIST_LENGTH)]
 
 # Where an integer is read as its digits.
 NAME_FIELDS = frozenset(
     {"board", "id", "judge", "request", "a", "b", "shown", "chosen", "order"}
-    | {"impression", "entity", "event", "of_judge"}
+    | {"impression", "entity", "event", "of_judge", "task"}
 )
 
 
@@ -34,18 +39,20 @@ class _Event(msgspec.Struct, tag_field="type", kw_only=True, omit_defaults=True,
     time: Time | None = None
     judge: Name | None = None
     tags: Annotated[dict[str, str], Meta(max_length=limits.TAGS)] | None = None
-    # Set when an export is imported, so that a board's "now" survives the move.
+    # Set when an export is imported, so that its append times survive the move.
     first_appended: Milliseconds | None = None
 
 
 class Comparison(_Event, tag="comparison", kw_only=True):
-    """One pairwise result. `a` was shown first."""
+    """One pairwise result. `a` was shown first. A number as `outcome` is the share of the win for `a`."""
 
     a: Name
     b: Name
-    outcome: Outcome
-    weight: Annotated[float, Meta(ge=0, le=limits.WEIGHT)] = 1.0
+    outcome: Outcome | Share
+    weight: Weight = 1.0
     request: Name | None = None
+    # By name, a number for `a` and one for `b`.
+    features: Features | None = None
 
     def __post_init__(self) -> None:
         if self.a == self.b:
@@ -57,6 +64,7 @@ class Choice(_Event, tag="choice", kw_only=True):
 
     shown: SomeNames
     chosen: Names
+    weight: Weight = 1.0
     request: Name | None = None
 
     def __post_init__(self) -> None:
@@ -69,6 +77,7 @@ class Ordering(_Event, tag="ordering", kw_only=True):
     """A ranked list, best first. The entities of one inner list are tied."""
 
     order: Annotated[list[SomeNames], Meta(min_length=1, max_length=limits.LIST_LENGTH)]
+    weight: Weight = 1.0
     request: Name | None = None
 
     def __post_init__(self) -> None:
@@ -95,13 +104,46 @@ class Click(_Event, tag="click", kw_only=True):
     entity: Name
 
 
+class Conversion(_Event, tag="conversion", kw_only=True):
+    """Something stronger than a click, such as a purchase. It joins as a click does, and implies one."""
+
+    impression: Name
+    entity: Name
+    action: Name
+
+
+class Task(_Event, tag="task", kw_only=True):
+    """Adds, changes or retires a prompt. Votes on it inherit its `tags`. A field left out keeps its value."""
+
+    task: Name
+    text: str | UnsetType = UNSET
+    retired: bool | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        if self.text is UNSET and self.retired is UNSET and self.tags is None:
+            raise InvalidEvent("a task needs `text`")
+
+
+class Response(_Event, tag="response", kw_only=True):
+    """What an entity answered to a task. It replaces the entity's earlier response to that task."""
+
+    task: Name
+    entity: Name
+    text: str | None = None
+    image_urls: _Images | None = None
+
+    def __post_init__(self) -> None:
+        if self.text is None and not self.image_urls:
+            raise InvalidEvent("a response needs `text` or `image_urls`")
+
+
 class Entity(_Event, tag="entity", kw_only=True):
     """Adds, describes or retires an entity. A field left out keeps its value; null clears it."""
 
     entity: Name
     name: Annotated[str, Meta(max_length=limits.NAME_LENGTH)] | UnsetType | None = UNSET
     description: str | UnsetType | None = UNSET
-    image_urls: Annotated[list[str], Meta(max_length=limits.LIST_LENGTH)] | UnsetType | None = UNSET
+    image_urls: _Images | UnsetType | None = UNSET
     retired: bool | UnsetType | None = UNSET
 
 
@@ -132,11 +174,29 @@ class Retraction(Broadcastable, tag="retraction", kw_only=True):
             raise InvalidEvent("a retraction needs exactly one of `event` and `of_judge`")
 
 
-Event = Comparison | Choice | Ordering | Impression | Click | Entity | SettingsChange | Retraction
+Event = (
+    Comparison
+    | Choice
+    | Ordering
+    | Impression
+    | Click
+    | Conversion
+    | Task
+    | Response
+    | Entity
+    | SettingsChange
+    | Retraction
+)
 
 
 def id_identity(board: str, event_id: str) -> str:
     return f"{board}{_ID_MARK}{event_id}"
+
+
+def split_identity(identity: str) -> tuple[str, str]:
+    """The board and the id that `id_identity` joined. The id is empty for any other identity."""
+    board, rest = identity.split("\0", 1)
+    return board, rest[1:] if rest[0] == _ID_MARK[1] else ""
 
 
 def identities(events: Sequence[Event]) -> list[str | None]:
@@ -149,6 +209,8 @@ def identities(events: Sequence[Event]) -> list[str | None]:
             found.append(f"{event.board}\0c{len(event.impression)}:{event.impression}{event.entity}")
         elif request := event.request if type(event) is Comparison else getattr(event, "request", None):
             found.append(f"{event.board}\0r{len(request)}:{request}{event.judge or ''}")
+        elif type(event) is Conversion:
+            found.append(f"{event.board}\0v{(event.impression, event.entity, event.action)!a}")
         else:
             found.append(None)
     return found

@@ -7,6 +7,9 @@ NAME_LENGTH = 2_000
 LIST_LENGTH = 1_000
 TAGS = 200
 WEIGHT = 1e9
+FEATURE = 1e15
+# Of each: pools, views and controls on a board.
+POOLS = VIEWS = CONTROLS = 20
 ENTITIES_PER_BOARD = 2_000_000
 # A published ranking leaves out trailing entries to stay under this.
 RANKING_BYTES = 900_000

@@ -59,7 +59,7 @@ def fit_all(fittings: Sequence[Fitting]) -> list[Fit]:
 def weighed_fit(votes: Votes, settings: Settings) -> tuple[Pairs, Fit]:
     """A fit that keeps what each pair contributed."""
     pairs = Pairs(votes, has_lists=True)
-    pairs.decay(settings, votes.track.now)
+    pairs.decay(settings, votes.track.as_of)
     return pairs, fit_all([from_pairs(pairs, settings, keep_weights=True)])[0]
 
 

@@ -45,10 +45,10 @@ class Pairs:
         # A strategy's lists mostly hold close rivals, and their intervals cover better without the cap.
         self.is_capped = False
         for lists in filter(None, (choices, orderings)):
-            self.is_capped |= not votes.ledger.solicited.take(lists.rows).all()
+            self.is_capped |= not votes.ledger.answers_request.take(lists.rows).all()
             np.add.at(self.appearances, lists.entity, 1)
         if choices:
-            self.choices = Choices(choices, votes.ledger.solicited.take(choices.rows) == 0)
+            self.choices = Choices(choices, votes.ledger.answers_request.take(choices.rows) == 0)
             if every_pick or not _is_better_whole(self.choices, int(np.count_nonzero(self.appearances))):
                 self._add_picks(self.choices)
         if orderings:
@@ -65,8 +65,10 @@ class Pairs:
             self.weight[self.broken.pairs] *= share[self.broken.picked] + share[self.broken.passed]
 
     def decay(self, settings: Settings, now: int) -> None:
+        now = max(now, -(10**15))
+
         def left(rows: Ints, days: float) -> Floats:
-            share: Floats = 0.5 ** ((now - self.votes.ledger.time.take(rows)) / (days * _DAY))
+            share: Floats = 0.5 ** ((now - self.votes.ledger.times_of(rows).clip(max=now)) / (days * _DAY))
             return share
 
         if days := settings.half_life_days:

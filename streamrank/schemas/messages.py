@@ -62,10 +62,12 @@ def _events(prefix: str) -> dict[str, Schema]:
         sentences = (schema["description"], _BEYOND_SCHEMA.get(kind.__name__), _EVERY_EVENT)
         schema["description"] = " ".join(filter(None, sentences))
 
+    both = found["Comparison"]["properties"]["features"]["anyOf"][0]["additionalProperties"]
+    both["items"] = both.pop("prefixItems")[0]
+    found["Task"]["anyOf"] = [{"required": [field]} for field in ("text", "retired")] + [_given("tags")]
+    found["Response"]["anyOf"] = [_given("text"), _given("image_urls", {"type": "array", "minItems": 1})]
     found["Ordering"]["properties"]["order"]["items"]["uniqueItems"] = True
-    found["Retraction"]["oneOf"] = [
-        {"required": [field], "properties": {field: {"not": _NULL}}} for field in ("event", "of_judge")
-    ]
+    found["Retraction"]["oneOf"] = [_given("event"), _given("of_judge")]
     found["SettingsChange"]["properties"]["settings"] = {"$ref": f"{prefix}Settings"}
     settings = found["Settings"]
     settings["properties"] = {key: _nullable(value) for key, value in settings["properties"].items()}
@@ -79,6 +81,10 @@ def _events(prefix: str) -> dict[str, Schema]:
             "oneOf": [{"$ref": prefix + kind.__name__} for kind in EVENTS],
         },
     }
+
+
+def _given(field: str, schema: Schema | None = None) -> Schema:
+    return {"required": [field], "properties": {field: schema or {"not": _NULL}}}
 
 
 def _refused_boards(kind: type[msgspec.Struct]) -> list[Schema]:

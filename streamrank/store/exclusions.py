@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 
 from streamrank.arrays import Ints, Mask
+from streamrank.messages import kinds
 from streamrank.messages.events import EVERY_BOARD, id_identity
-from streamrank.store import kinds
 from streamrank.store.keys import key_of
 from streamrank.store.ledger import Ledger
 

@@ -1,52 +1,167 @@
-"""Decides which events a ledger takes: not repeats, not conflicts, and not entities past a board's limit."""
+"""Appends a batch to a ledger, without its repeats, its conflicts, and entities past a board's limit."""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain, repeat
+from operator import getitem
+
+import numpy as np
 
 from streamrank.messages import events as ev
-from streamrank.messages import limits
-from streamrank.store.ledger import Ledger
-from streamrank.store.spread import Arrivals
-from streamrank.store.storing import store
+from streamrank.messages import kinds, limits
+from streamrank.store.batch import NO_TIME, EventBatch
+from streamrank.store.columns import HASH, text_hash
+from streamrank.store.keys import keys_of
+from streamrank.store.ledger import LINK, Ledger
+
+_MOST_HASHES = 2**16
 
 
-def append(ledger: Ledger, arrivals: Arrivals, causes: dict[int, str]) -> int:
-    """Returns how many were repeats. Why each rejected event was goes into `causes`, by its offset."""
-    room = limits.ENTITIES_PER_BOARD - len(arrivals.names)
-    if ledger.has_at_most(room, arrivals.boards):
-        return _take(ledger, arrivals, causes)
-    repeats = 0
-    for index, event in enumerate(arrivals.events):
-        one, track = arrivals.only([index]), ledger.tracks[event.board]
-        numbers = track.entities.numbers
-        if len(numbers) + sum(name not in numbers for name in one.names) <= limits.ENTITIES_PER_BOARD:
-            repeats += _take(ledger, one, causes)
-        else:
-            track.offset = arrivals.offsets[index]
-            causes[track.offset] = f"a board holds at most {limits.ENTITIES_PER_BOARD:,} entities"
-    return repeats
+class _Hashes(dict[str, bytes]):
+    """Of the names clicked lately. Three times as quick as `lru_cache` once they outgrow the processor's."""
+
+    def __missing__(self, name: str) -> bytes:
+        if len(self) >= _MOST_HASHES:
+            self.clear()
+        self[name] = found = text_hash(name)
+        return found
 
 
-def _take(ledger: Ledger, arrivals: Arrivals, causes: dict[int, str]) -> int:
-    known = ledger.keys.add(ev.identities(arrivals.events), ledger.size)
-    if not known:
-        store(ledger, arrivals)
+_CLICKED = _Hashes()
+
+
+def append(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> int:
+    """Returns how many were repeats. `boards` are the batch's. `causes` gains each reject's, by offset."""
+    with ledger.lock:
+        if ledger.has_at_most(limits.ENTITIES_PER_BOARD - len(batch.names), boards):
+            return _take(ledger, batch, boards, causes)
+        if len(batch.kinds) > 1:
+            half = len(batch.kinds) // 2
+            halves = batch.only(range(half)), batch.only(range(half, len(batch.kinds)))
+            return sum(append(ledger, each, set(each.boards), causes) for each in halves)
+        own = ledger.boards[batch.boards[0]]
+        numbers = own.entities.numbers
+        if len(numbers) + sum(name not in numbers for name in batch.names) <= limits.ENTITIES_PER_BOARD:
+            return _take(ledger, batch, boards, causes)
+        own.offset = batch.offsets[0]
+        causes[own.offset] = f"a board holds at most {limits.ENTITIES_PER_BOARD:,} entities"
         return 0
-    store(ledger, arrivals.only([i for i in range(len(arrivals.events)) if i not in known]))
+
+
+def _take(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> int:
+    if ledger.sought_ids:
+        for board, event_id in map(ev.split_identity, filter(None, batch.identities)):
+            if event_id in ledger.sought_ids:
+                ledger.boards[board].found_ids = None
+    known = ledger.keys.add(batch.identities, ledger.size)
+    if not known:
+        _write(ledger, batch, boards)
+        return 0
+    if fresh := [index for index in range(len(batch.kinds)) if index not in known]:
+        _write(ledger, batch.only(fresh), boards)
     # Stored apart, a record with a known id can be compared with the first, row against row.
     again, repeats = Ledger(), 0
-    store(again, arrivals.only(list(known)))
+    _write(again, batch.only(list(known)), boards)
     for place, (index, row) in enumerate(known.items()):
-        event, offset = arrivals.events[index], arrivals.offsets[index]
-        track = ledger.tracks[event.board]
-        track.offset = max(track.offset, offset)
-        if again.content(event.board, place) == ledger.content(event.board, row):
+        board, offset = batch.boards[index], batch.offsets[index]
+        ledger.boards[board].offset = max(ledger.boards[board].offset, offset)
+        if again.content(board, place) == ledger.content(board, row):
             repeats += 1
         else:
-            causes[offset] = _conflict(event)
+            causes[offset] = _conflict(batch, index)
     return repeats
 
 
-def _conflict(event: ev.Event) -> str:
-    if event.id is not None:
-        return f"id {event.id!r} was already used on this board, with other content"
-    if type(event) is ev.Click:
-        return "this click was already counted, with other content"
+def _conflict(batch: EventBatch, index: int) -> str:
+    if event_id := ev.split_identity(batch.identities[index] or "")[1]:
+        return f"id {event_id!r} was already used on this board, with other content"
+    if index in batch.actions:
+        return "this click or conversion was already counted, with other content"
     return "this judge already gave another answer to this request"
+
+
+def _write(ledger: Ledger, batch: EventBatch, boards: set[str]) -> None:
+    if not batch.kinds:
+        return
+    first = ledger.size
+    ledger.size += len(batch.kinds)
+    if appended := batch.appended():
+        ledger.appended.write(first, appended)
+    if batch.times:
+        ledger.time.write(first, batch.times)
+    if batch.marks:
+        marks = np.zeros(len(batch.names), np.uint16)
+        marks[list(batch.marks)] = list(batch.marks.values())
+        ledger.marks.load(len(ledger.members), marks.tobytes())
+    ledger.kind.add(batch.kinds)
+    ledger.bound.add([*accumulate(batch.sizes, initial=ledger.bound.pop())])
+    ledger.answers_request.frombytes(bytes(len(batch.kinds)))
+    for index in batch.requests:
+        ledger.answers_request[first + index] = 1
+    _attach(ledger, batch, len(boards) == 1, range(first, ledger.size), _as_of(batch, appended))
+    if batch.judges:
+        ledger.judge.write(first, list(map(ledger.judges.numbers.__getitem__, batch.judges)))
+    if batch.tags:
+        ledger.tags.write(first, list(map(ledger.tag_sets.numbers.__getitem__, batch.tags)))
+    if batch.weights:
+        ledger.weight.write(first, batch.weights)
+    if batch.shares:
+        ledger.share.write(first, [batch.shares.get(index, 0.0) for index in range(len(batch.kinds))])
+    if batch.features:
+        _write_features(ledger, batch, first)
+    if batch.actions:
+        _write_actions(ledger, batch, first)
+    for index, detail in batch.details.items():
+        ledger.details[first + index] = detail
+        if batch.kinds[index] in kinds.CONTROLS:
+            ledger.boards[batch.boards[index]].control_rows.append(first + index)
+
+
+def _as_of(batch: EventBatch, appended: Sequence[int]) -> Sequence[int]:
+    """Without a log, an event's own time stands in for its append time."""
+    if batch.append_times or not (appended or batch.times):
+        return appended
+    times = zip(appended or batch.times, batch.times or appended, strict=True)
+    return [first if first != NO_TIME else own if own != NO_TIME else -NO_TIME for first, own in times]
+
+
+def _attach(ledger: Ledger, batch: EventBatch, is_one_board: bool, rows: range, as_of: Sequence[int]) -> None:
+    """Gives the rows to their boards, which number the entities mentioned."""
+    boards = ledger.boards
+    if is_one_board:
+        own = boards[batch.boards[0]]
+        own.rows.add(rows)
+        own.offset = batch.offsets[-1]
+        if as_of:
+            own.as_of = max(own.as_of, max(as_of))
+        own.entities.add_numbers(batch.names, ledger.members)
+        return
+    numberings = []
+    for board, row, offset, time in zip(
+        batch.boards, rows, batch.offsets, as_of or repeat(-NO_TIME), strict=False
+    ):
+        own = boards[board]
+        own.rows.append(row)
+        own.offset = offset
+        if time > own.as_of:
+            own.as_of = time
+        numberings.append(own.entities.numbers)
+    each_mention = chain.from_iterable(map(repeat, numberings, batch.sizes))
+    ledger.members.add(list(map(getitem, each_mention, batch.names)))
+
+
+def _write_features(ledger: Ledger, batch: EventBatch, first: int) -> None:
+    given, numbers = batch.features.values(), ledger.feature_names.numbers
+    ledger.feature_rows.add([first + index for index, features in batch.features.items() for _ in features])
+    ledger.feature_name.add([numbers[name] for features in given for name in features])
+    ledger.feature_values.add([value for features in given for both in features.values() for value in both])
+
+
+def _write_actions(ledger: Ledger, batch: EventBatch, first: int) -> None:
+    impressions, entities, actions = zip(*batch.actions.values(), strict=True)
+    links = np.empty(len(entities), LINK)
+    links["impression"] = keys_of(impressions).view(LINK["impression"])
+    links["entity"] = np.frombuffer(b"".join(map(_CLICKED.__getitem__, entities)), HASH)
+    if any(actions):
+        ledger.action.write(len(ledger.click_rows), list(map(ledger.actions.numbers.__getitem__, actions)))
+    ledger.links += links.tobytes()
+    ledger.click_rows.add([first + index for index in batch.actions])

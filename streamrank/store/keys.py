@@ -71,22 +71,6 @@ class KeyIndex:
         self._reserve(0)
         return self._slots[self._probe(np.ascontiguousarray(keys).view(_KEY))].astype(np.int64) - 1
 
-    def join(self, later: "KeyIndex", first_row: int) -> bool:
-        """Takes the keys of later rows, unless one of them is known already."""
-        keys = np.frombuffer(later._keys, _KEY)
-        if not len(rows := np.flatnonzero(keys["head"] | keys["tail"])):
-            return True
-        self._reserve(len(rows))
-        self._store(first_row, later.dump(0))
-        slots, is_new = self._claim(keys[rows], rows + first_row)
-        if is_new.all():
-            self.count += len(rows)
-            return True
-        # No earlier key lies beyond these, so freeing their slots cuts none off.
-        self._slots[slots[is_new]] = 0
-        del self._keys[first_row * KEY_BYTES :]
-        return False
-
     def dump(self, start: int) -> bytes:
         return bytes(self._keys[start * KEY_BYTES :])
 

@@ -5,55 +5,63 @@ costs little, and a checkpoint is just the rows since the last one.
 """
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
+from threading import RLock
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrank.arrays import Ints
-from streamrank.store import kinds
+from streamrank.messages import kinds
+from streamrank.store.batch import NO_TIME
 from streamrank.store.columns import HASH, Column, OptionalColumn, Symbols
 from streamrank.store.keys import KEY_BYTES, KeyIndex
 
 LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", HASH)])
-_NEVER = -(2**63)
 
 
-class Track:
+class BoardRows:
     """One board's part of the ledger."""
 
-    __slots__ = ("entities", "hashed", "now", "offset", "rows", "rules")
+    __slots__ = ("as_of", "control_rows", "entities", "found_ids", "hashed", "offset", "rows")
 
     def __init__(self) -> None:
         self.rows = Column("I")
         # Those of the rows that are settings or retractions.
-        self.rules = array("I")
+        self.control_rows = array("I")
         self.entities = Symbols()
         # The last record that named the board, accepted or not.
         self.offset = -1
         # The latest append time among the rows.
-        self.now = _NEVER
+        self.as_of = -NO_TIME
         # How many rows the digest has absorbed for good, and its state there.
         self.hashed = (0, bytes(32))
+        # A cache: how many of the ledger's `sought_ids` were looked up here, and the rows of those found.
+        self.found_ids: tuple[int, dict[str, int]] | None = None
 
 
-class Tracks(dict[str, Track]):
-    def __missing__(self, board: str) -> Track:
-        track = self[board] = Track()
+class _Boards(dict[str, BoardRows]):
+    def __missing__(self, board: str) -> BoardRows:
+        track = self[board] = BoardRows()
         return track
 
 
 class Ledger:
     def __init__(self) -> None:
-        self.tracks = Tracks()
+        # Held while the columns grow, and while another thread reads them.
+        self.lock = RLock()
+        self.boards = _Boards()
+        # The ids that `*` retractions name.
+        self.sought_ids: dict[str, None] = {}
         self.size = 0
         self.keys = KeyIndex()
         self.kind = Column("B")
-        self.time = OptionalColumn("q")
+        self.appended, self.time = OptionalColumn("q", NO_TIME), OptionalColumn("q", NO_TIME)
+        self.share = OptionalColumn("d")
         self.weight = OptionalColumn("d", 1.0)
-        self.solicited = Column("B")
+        self.answers_request = Column("B")
         self.judge, self.judges = OptionalColumn("I"), Symbols("")
         self.tags, self.tag_sets = OptionalColumn("I"), Symbols("")
         # Row r mentions the entities in members[bound[r] : bound[r + 1]], by their number on its board.
@@ -64,16 +72,21 @@ class Ledger:
         # A click names no entity into being: it keeps its impression's key and its entity's hash.
         self.click_rows = Column("I")
         self.links = bytearray()
+        # Beside click_rows: a conversion's action.
+        self.action, self.actions = OptionalColumn("I"), Symbols("")
+        # One item for each feature of a comparison, and two values.
+        self.feature_rows, self.feature_values = Column("I"), Column("d")
+        self.feature_name, self.feature_names = Column("I"), Symbols()
         # A cache of the row that each click names, or -1 if that had not come when last sought.
         self._targets = Column("q")
-        # The JSON of what an entity, settings or retraction row says.
+        # The JSON of what a description or a control says.
         self.details: dict[int, str] = {}
 
     def has_at_most(self, entities: int, boards: Iterable[str]) -> bool:
         """On each of those boards."""
         if len(self.members) <= entities:
             return True
-        known = filter(None, map(self.tracks.get, boards))
+        known = filter(None, map(self.boards.get, boards))
         return all(len(track.entities.numbers) <= entities for track in known) and entities >= 0
 
     def extents(self, rows: Ints) -> tuple[Ints, Ints]:
@@ -103,17 +116,34 @@ class Ledger:
         return np.frombuffer(self.click_rows, np.uint32).searchsorted(click_rows.astype(np.uint32))
 
     def content(self, board: str, row: int) -> tuple[Any, ...]:
-        """All that a row says, its time aside."""
+        """All that a row says, its times aside."""
         kind, start, end = self.kind[row], self.bound[row], self.bound[row + 1]
-        names = self.tracks[board].entities.texts
-        link = bisect_left(self.click_rows, row) * LINK.itemsize if kind == kinds.CLICK else None
+        names = self.boards[board].entities.texts
+        said: Any = self.details.get(row)
+        if kind in kinds.ACTIONS:
+            place = bisect_left(self.click_rows, row)
+            link = self.links[place * LINK.itemsize : (place + 1) * LINK.itemsize]
+            said = link, self.actions.texts[self.action[place]]
         return (
             kind,
             [names[member] for member in self.members[start:end]],
-            kind > kinds.SKIP and self.marks.slice(start, end),
+            kind in kinds.LISTS and self.marks.slice(start, end),
             self.weight[row],
-            self.solicited[row],
+            self.share[row],
+            self.answers_request[row],
             self.judges.texts[self.judge[row]],
             self.tag_sets.texts[self.tags[row]],
-            self.details.get(row) if link is None else self.links[link : link + LINK.itemsize],
+            {
+                self.feature_names.texts[self.feature_name[at]]: self.feature_values[2 * at : 2 * at + 2]
+                for at in range(bisect_left(self.feature_rows, row), bisect_right(self.feature_rows, row))
+            },
+            said,
         )
+
+    def times_of(self, rows: Ints) -> Ints:
+        """An event's own time, unless it was appended earlier. NO_TIME if it has neither."""
+        times: Ints = np.minimum(self.time.take(rows), self.appended.take(rows))
+        return times
+
+    def actions_of(self, click_rows: Ints) -> Ints:
+        return self.action.take(self._places_of(click_rows))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamrank.arrays import Ints, Mask, pieces, spans
-from streamrank.store import kinds
+from streamrank.messages import kinds
 from streamrank.store.view import Votes
 
 

@@ -5,32 +5,30 @@ from collections.abc import Iterable
 
 import msgspec
 
-from streamrank.store.columns import Column, OptionalColumn, newest
+from streamrank.store.columns import Column, OptionalColumn, Symbols, newest
 from streamrank.store.keys import KeyIndex
 from streamrank.store.ledger import LINK, Ledger
 
 # Raise the number whenever a delta changes shape.
-FORMAT = f"2-{sys.byteorder}"
+FORMAT = f"3-{sys.byteorder}"
 
 
-class _TrackDelta(msgspec.Struct, array_like=True, gc=False):
+class _BoardDelta(msgspec.Struct, array_like=True, gc=False):
     rows: memoryview
-    rules: memoryview
+    control_rows: memoryview
     entities: list[str]
     offset: int
-    now: int
+    as_of: int
     hashed: tuple[int, bytes]
 
 
 class _Delta(msgspec.Struct, array_like=True):
     size: int
     columns: list[memoryview]
-    click_rows: memoryview
     links: memoryview
-    judges: list[str]
-    tag_sets: list[str]
+    symbols: list[list[str]]
     details: list[tuple[int, str]]
-    tracks: dict[str, _TrackDelta]
+    boards: dict[str, _BoardDelta]
 
 
 class Snapshots:
@@ -38,69 +36,71 @@ class Snapshots:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._tracks: dict[str, tuple[int, int, int]] = {}
+        self._boards: dict[str, tuple[int, int, int]] = {}
         self._mark(())
 
     def delta(self, changed_boards: Iterable[str]) -> bytes:
-        ledger = self._ledger
-        tracks = {}
-        for board in changed_boards:
-            track = ledger.tracks[board]
-            rows, rules, entities = self._tracks.get(board, (0, 0, 0))
-            new_rows, new_rules = memoryview(track.rows[rows:]), memoryview(track.rules[rules:])
-            names = track.entities.texts[entities:]
-            tracks[board] = _TrackDelta(new_rows, new_rules, names, track.offset, track.now, track.hashed)
-        delta = _Delta(
-            ledger.size,
-            [memoryview(column.dump(start)) for column, start in self._columns()],
-            memoryview(ledger.click_rows[self._clicks :]),
-            memoryview(ledger.links[self._clicks * LINK.itemsize :]),
-            ledger.judges.texts[self._judges :],
-            ledger.tag_sets.texts[self._tag_sets :],
-            newest(ledger.details.items(), len(ledger.details) - self._details),
-            tracks,
-        )
-        self._mark(tuple(tracks))
+        ledger, boards = self._ledger, {}
+        with ledger.lock:
+            for board in changed_boards:
+                own = ledger.boards[board]
+                rows, controls, entities = self._boards.get(board, (0, 0, 0))
+                new_rows = memoryview(own.rows[rows:]), memoryview(own.control_rows[controls:])
+                names = own.entities.texts[entities:]
+                boards[board] = _BoardDelta(*new_rows, names, own.offset, own.as_of, own.hashed)
+            delta = _Delta(
+                ledger.size,
+                [memoryview(column.dump(start)) for column, start in self._columns],
+                memoryview(ledger.links[self._clicks * LINK.itemsize :]),
+                [symbols.texts[start:] for symbols, start in self._symbols],
+                newest(ledger.details.items(), len(ledger.details) - self._details),
+                boards,
+            )
+            self._mark(tuple(boards))
         return msgspec.msgpack.encode(delta)
 
     def load(self, data: bytes | bytearray) -> None:
         ledger, delta = self._ledger, msgspec.msgpack.decode(data, type=_Delta)
-        for (column, start), values in zip(self._columns(), delta.columns, strict=True):
+        for (column, start), values in zip(self._columns, delta.columns, strict=True):
             column.load(start, values)
+        for (symbols, _), texts in zip(self._symbols, delta.symbols, strict=True):
+            symbols.extend(texts)
         ledger.size = delta.size
-        ledger.click_rows.frombytes(delta.click_rows)
         ledger.links += delta.links
-        ledger.judges.extend(delta.judges)
-        ledger.tag_sets.extend(delta.tag_sets)
         ledger.details.update(delta.details)
-        for board, added in delta.tracks.items():
-            track = ledger.tracks[board]
-            track.rows.frombytes(added.rows)
-            track.rules.frombytes(added.rules)
-            track.entities.extend(added.entities)
-            track.offset, track.now, track.hashed = added.offset, added.now, added.hashed
-        self._mark(tuple(delta.tracks))
+        for board, added in delta.boards.items():
+            own = ledger.boards[board]
+            own.rows.frombytes(added.rows)
+            own.control_rows.frombytes(added.control_rows)
+            own.entities.extend(added.entities)
+            own.offset, own.as_of, own.hashed = added.offset, added.as_of, added.hashed
+        self._mark(tuple(delta.boards))
 
-    def _columns(self) -> list[tuple[Column | OptionalColumn | KeyIndex, int]]:
-        """Each column, and where the part of it that is not saved yet starts."""
-        ledger, row = self._ledger, self._size
+    def _mark(self, boards: tuple[str, ...]) -> None:
+        """Notes where the part of each column that is not saved yet starts."""
+        ledger = self._ledger
+        self._clicks, self._details = len(ledger.click_rows), len(ledger.details)
         by_row = (
             ledger.keys,
-            ledger.kind,
+            ledger.appended,
             ledger.time,
             ledger.weight,
-            ledger.solicited,
+            ledger.share,
             ledger.judge,
             ledger.tags,
         )
-        member = ledger.bound[row]
-        starts = [row] * len(by_row) + [row + 1, member, member]
-        return list(zip((*by_row, ledger.bound, ledger.members, ledger.marks), starts, strict=True))
-
-    def _mark(self, boards: tuple[str, ...]) -> None:
-        ledger = self._ledger
-        self._size, self._clicks, self._details = ledger.size, len(ledger.click_rows), len(ledger.details)
-        self._judges, self._tag_sets = len(ledger.judges.numbers), len(ledger.tag_sets.numbers)
+        whole = (ledger.kind, ledger.answers_request, ledger.bound, ledger.members, ledger.click_rows)
+        features = (ledger.feature_rows, ledger.feature_name, ledger.feature_values)
+        self._columns: list[tuple[Column | OptionalColumn | KeyIndex, int]] = [
+            *((column, ledger.size) for column in by_row),
+            *((column, len(column)) for column in whole + features),
+            (ledger.marks, len(ledger.members)),
+            (ledger.action, self._clicks),
+        ]
+        self._symbols: list[tuple[Symbols, int]] = [
+            (symbols, len(symbols.numbers))
+            for symbols in (ledger.judges, ledger.tag_sets, ledger.actions, ledger.feature_names)
+        ]
         for board in boards:
-            track = ledger.tracks[board]
-            self._tracks[board] = (len(track.rows), len(track.rules), len(track.entities.numbers))
+            own = ledger.boards[board]
+            self._boards[board] = (len(own.rows), len(own.control_rows), len(own.entities.numbers))

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from streamrank.arrays import Floats, Ints, Mask, by_first_appearance, spans
-from streamrank.store import kinds
+from streamrank.messages import kinds
 from streamrank.store.exclusions import Exclusions
-from streamrank.store.ledger import Ledger, Track
+from streamrank.store.ledger import BoardRows, Ledger
 
 _SCORE_OF_KIND = np.array([1.0, 0.0, 0.5])
 
@@ -44,7 +44,7 @@ class Votes:
 
     __slots__ = ("_exclusions", "_numbers", "_seen", "ledger", "names", "rows", "track")
 
-    def __init__(self, ledger: Ledger, track: Track, exclusions: Exclusions | None) -> None:
+    def __init__(self, ledger: Ledger, track: BoardRows, exclusions: Exclusions | None) -> None:
         self.ledger, self.track, self._exclusions = ledger, track, exclusions
         self.rows = track.rows if exclusions is None else array("I")
         self.names: list[str] = []
@@ -87,7 +87,9 @@ class Votes:
         if self._numbers is not None:
             entities = self._numbers[entities].tolist()
         marks = ledger.marks.slice(start, end) if kind > kinds.SKIP else []
-        return Vote(kind, entities, marks, ledger.judge[row], ledger.solicited[row] == 1, ledger.weight[row])
+        return Vote(
+            kind, entities, marks, ledger.judge[row], ledger.answers_request[row] == 1, ledger.weight[row]
+        )
 
     def rows_since(self, start: int = 0) -> Ints:
         return np.frombuffer(self.rows, np.uint32)[start:].astype(np.int64)
@@ -96,12 +98,22 @@ class Votes:
         """The comparisons among the events from the `start`-th on."""
         rows = self.rows_since(start)
         row_kinds = self.ledger.kind.take(rows)
-        decided: Mask = row_kinds < kinds.SKIP
+        decided: Mask = kinds.among(row_kinds, kinds.RESULTS)
         if not decided.all():
             rows, row_kinds = rows[decided], row_kinds[decided]
         firsts = self.ledger.bound.take(rows)
         a, b = self.entities_at(firsts), self.entities_at(firsts + 1)
-        return Comparisons(rows, a, b, _SCORE_OF_KIND.take(row_kinds), self.ledger.weight.take(rows))
+        return Comparisons(
+            rows,
+            a,
+            b,
+            np.where(
+                row_kinds == kinds.SHARE,
+                self.ledger.share.take(rows),
+                _SCORE_OF_KIND.take(row_kinds, mode="clip"),
+            ),
+            self.ledger.weight.take(rows),
+        )
 
     def entities_at(self, places: Ints) -> Ints:
         return self.renumbered(self.ledger.members.take(places))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import combinations
 
 from streamrank.arrays import Ints, Mask
-from streamrank.store import kinds
+from streamrank.messages import kinds
 from streamrank.store.view import Vote, Votes
 from streamrank.strategies.base import Question
 

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from xxhash import xxh3_64_intdigest
 
 from streamrank.engine.evidence import Evidence
-from streamrank.store import kinds
+from streamrank.messages import kinds
 from streamrank.store.view import Vote
 from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of
 from streamrank.strategies.base import UNSETTLED, Question, Strategy, Verdict

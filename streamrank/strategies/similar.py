@@ -19,7 +19,7 @@ class Similar(Strategy):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        solicited = evidence.votes.ledger.solicited
+        solicited = evidence.votes.ledger.answers_request
         self._reader = Reader(evidence.votes, lambda rows: solicited.take(rows) == 1)
         self._asked: Counter[Pair] = Counter()
 

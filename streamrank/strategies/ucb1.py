@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from streamrank.engine.evidence import Evidence
-from streamrank.store import kinds
+from streamrank.messages import kinds
 from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of, pairs_in
 from streamrank.strategies.base import Question, Strategy
 

@@ -95,7 +95,7 @@ def _checked_boards(records: Sequence[bytes]) -> list[str]:
     boards: list[str] = []
     names: dict[str, str] = {}
     for start in range(0, len(records), _DECODED_AT_ONCE):
-        events, causes = codec.decode_all(records[start : start + _DECODED_AT_ONCE])
+        events, causes = codec.decode_all(records[start : start + _DECODED_AT_ONCE], new=True)
         if causes:
             raise InvalidEventAt(start + min(causes), causes[min(causes)])
         boards += [names.setdefault(event.board, event.board) for event in events]

@@ -14,7 +14,7 @@ from streamrank.messages import codec, limits
 from streamrank.messages.events import Event
 from streamrank.messages.settings import Settings
 from streamrank.models import solver
-from tests.support.events import event, vote
+from tests.support.events import event, ranked, vote
 from tests.support.traffic import folded, mixed_records, pieces, rankings_of
 
 
@@ -58,12 +58,24 @@ def test_a_fit_that_fails_marks_its_own_board_and_no_other(monkeypatch):
     assert (rankings["fine"].error, len(rankings["fine"].entries)) == (None, 2)
 
 
+@pytest.mark.parametrize(
+    ("stored", "plain"),
+    [
+        (vote("A", "B", features="none"), vote("A", "B")),
+        (vote("A", 7, features={"length": 1}, time=1_700_000_000), vote("A", 7)),
+        (event("ordering", order=[["A"], ["B"]], weight="heavy"), event("ordering", order=[["A"], ["B"]])),
+    ],
+)
+def test_a_log_keeps_the_events_that_are_refused_on_their_way_in(stored, plain):
+    assert rankings_of(folded([orjson.dumps(stored)]))["b"].digest == ranked([plain]).digest
+
+
 def test_a_time_counts_as_no_later_than_its_append():
     day = 86_400_000
     late, honest = Board("b", half_life_days=1), Board("b", half_life_days=1)
-    for board, time in ((late, 100 * day), (honest, None)):
-        board.apply([vote("A", "B", time=time)], append_time=day)
-        board.apply([vote("B", "A")], append_time=3 * day)
+    for board, time in ((late, 1100 * day), (honest, None)):
+        board.apply([vote("A", "B", time=time)], append_time=1000 * day)
+        board.apply([vote("B", "A")], append_time=1002 * day)
     assert late.ranking().entries == honest.ranking().entries
     assert late.ranking().entries[0].entity == "B"
 

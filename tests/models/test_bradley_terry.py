@@ -54,7 +54,7 @@ def test_doubt_is_the_share_of_pairs_in_the_wrong_order():
 
 
 def test_a_vote_one_half_life_old_counts_half():
-    aged = ranked([vote("A", "B", time=DAY), vote("B", "A", time=11 * DAY)], half_life_days=10)
+    aged = ranked([vote("A", "B", time=1001 * DAY), vote("B", "A", time=1011 * DAY)], half_life_days=10)
     assert ratings(aged) == ratings(ranked([vote("A", "B", weight=0.5), vote("B", "A")]))
 
 

@@ -7,7 +7,7 @@ from math import comb
 from numpy.random import Generator
 
 from streamrank.engine.evidence import Evidence
-from streamrank.store import kinds
+from streamrank.messages import kinds
 from streamrank.strategies.adaptive.large import LargeBelief
 from streamrank.strategies.adaptive.small import SmallBelief
 from streamrank.strategies.answers import Pair, Reader, pair_of, pairs_in

@@ -63,7 +63,7 @@ class SmallBelief:
         evidence = self._evidence
         fit = evidence.recent_fit(stale_events)
         pairs = Pairs(evidence.votes, evidence.has_lists)
-        pairs.decay(evidence.settings, evidence.votes.track.now)
+        pairs.decay(evidence.settings, evidence.votes.track.as_of)
         pairs.weigh_picks()
         past = Meetings(pairs.first, pairs.second, pairs.score, pairs.weight)
         self._seen, self._mean, self._variance = len(evidence.votes), fit.strength, fit.variance

@@ -23,7 +23,7 @@ _STRICT_SHARE = 0.25
 class Record:
     def __init__(self, evidence: Evidence) -> None:
         settings, ledger = evidence.settings, evidence.votes.ledger
-        self._reader = Reader(evidence.votes, lambda rows: ledger.solicited.take(rows) == 1)
+        self._reader = Reader(evidence.votes, lambda rows: ledger.answers_request.take(rows) == 1)
         self.testimony = Testimony(settings.independent_repeats)
         self.wins: Counter[Edge] = Counter()
         self._asked: Counter[Pair] = Counter()

@@ -20,9 +20,8 @@ from starlette.exceptions import HTTPException
 from streamrank.engine.evidence import Evidence
 from streamrank.engine.fold import Fold
 from streamrank.log.port import Log, Topic, home
-from streamrank.messages import codec
+from streamrank.messages import codec, kinds
 from streamrank.messages.events import id_identity
-from streamrank.store import kinds
 from streamrank.store.keys import key_of
 from streamrank.tables import writer
 from streamrank.web.sifting import Sifted
@@ -95,7 +94,7 @@ class CompereBoard:
             # Another gateway may take the same number. The log accepts one claim, and the loser tries again.
             entity_id = 0
             while True:
-                names = self._fold.ledger.tracks[BOARD].entities.texts
+                names = self._fold.ledger.boards[BOARD].entities.texts
                 entity_id = max([entity_id, *map(int, filter(_is_id, names))]) + 1
                 claim, tags = f"compere-claim-{entity_id}", {"claim": uuid.uuid4().hex}
                 await self._append(
@@ -174,7 +173,9 @@ class CompereBoard:
         votes = self._evidence.votes
         vote = votes.at(row)
         first, second = (int(votes.names[number]) for number in vote.entities)
-        made = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=votes.ledger.time[row])
+        made = datetime.fromtimestamp(0, UTC) + timedelta(
+            milliseconds=min(votes.ledger.time[row], votes.ledger.appended[row])
+        )
         selected = first if vote.kind == kinds.A_WON else second
         return CompereComparison(bisect_left(self._wins, row) + 1, first, second, selected, made)
 
@@ -193,7 +194,7 @@ class CompereBoard:
             async for batch in Sifted(self._log, BOARD).read(
                 Topic.EVENTS, self._partition, self._position, end
             ):
-                ledger, rows = self._fold.ledger, self._fold.ledger.tracks[BOARD].rows
+                ledger, rows = self._fold.ledger, self._fold.ledger.boards[BOARD].rows
                 known = len(rows)
                 self._fold.apply(batch.values, batch.offsets, batch.times)
                 self._wins += [row for row in rows[known:] if ledger.kind[row] in (kinds.A_WON, kinds.B_WON)]
