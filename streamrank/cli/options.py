@@ -39,6 +39,15 @@ LogUrl = Annotated[
 Partitions = Annotated[
     int | None, typer.Option(help="For a new log. Boards are spread over them. [default: 1]")
 ]
+Replicas = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=32_767,
+        envvar="STREAMRANK_REPLICAS",
+        help="For new Kafka topics. [default: 3, or as many as there are brokers]",
+    ),
+]
 OneBoard = Annotated[str, typer.Argument(metavar="BOARD")]
 AnyBoard = Annotated[str | None, typer.Argument(metavar="[BOARD]", help="Every board if left out.")]
 FormatOption = Annotated[Format, typer.Option("--format")]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from streamrank.cli.options import DEFAULT_LOG, LogUrl, P, Partitions
+from streamrank.cli.options import DEFAULT_LOG, LogUrl, P, Partitions, Replicas
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ async def run(
     port: Port = PORT,
     no_http: Annotated[bool, typer.Option("--no-http", help="Run the processor alone.")] = False,
     partitions: Partitions = None,
+    replicas: Replicas = None,
     rate_limit: RateLimit = None,
     max_body_mb: MaxBody = _BODY_MB,
     allow_origin: Origins = None,
@@ -83,7 +84,10 @@ async def run(
     from streamrank.processor.hosting import processing
 
     log_to_stderr()
-    async with opened(log, create=True, partitions=partitions) as source, processing(source) as processor:
+    async with (
+        opened(log, create=True, partitions=partitions, replicas=replicas) as source,
+        processing(source) as processor,
+    ):
         if no_http:
             return await until_stopped()
         limits = (rate_limit, max_body_mb, allow_origin or ())

@@ -1,6 +1,7 @@
 """Reads a file for a command, and says what was taken from it."""
 
 import sys
+from contextlib import AbstractAsyncContextManager
 
 from streamrank.cli.progress import progress_bar
 from streamrank.cli.tables import printable
@@ -10,7 +11,7 @@ from streamrank.files.loading import Checked, folded
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import Source, counted
 from streamrank.files.source import read_source
-from streamrank.log import opened
+from streamrank.log.port import Log
 
 
 def folded_file(path: str, reading: ReadOptions, what_if: WhatIf) -> Fold:
@@ -21,12 +22,12 @@ def folded_file(path: str, reading: ReadOptions, what_if: WhatIf) -> Fold:
     return fold
 
 
-async def import_file(path: str, reading: ReadOptions, url: str, partitions: int | None) -> None:
+async def import_file(path: str, reading: ReadOptions, target: AbstractAsyncContextManager[Log]) -> None:
     source = read_source(path, reading, with_ids=True)
     with progress_bar("Checking", source.count) as advance:
         checked = Checked(path, source, advance)
     _summarise(source, checked.repeats)
-    async with opened(url, create=True, partitions=partitions) as log:
+    async with target as log:
         with progress_bar("Importing", source.count) as advance:
             await checked.append_to(log, advance)
     print(f"Imported {counted(source.count, 'event')}.")

@@ -1,13 +1,18 @@
 """Commands that move events into and out of the log."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamrank.cli.options import DEFAULT_LOG, LogUrl, Partitions, command, with_read_options
+from streamrank.cli.options import DEFAULT_LOG, LogUrl, Partitions, Replicas, command, with_read_options
 from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
+
+if TYPE_CHECKING:
+    from contextlib import AbstractAsyncContextManager
+
+    from streamrank.log.port import Log
 
 
 @with_read_options
@@ -20,18 +25,20 @@ async def import_(
     log: LogUrl = DEFAULT_LOG,
     follow: Annotated[bool, typer.Option("--follow", help="Go on relaying a topic as it grows.")] = False,
     partitions: Partitions = None,
+    replicas: Replicas = None,
 ) -> None:
     """Append a file to the log, or relay another topic into it. Doing it twice counts it once."""
-    from streamrank.log import is_kafka
+    from streamrank.log import is_kafka, opened
 
+    target = opened(log, create=True, partitions=partitions, replicas=replicas)
     if is_kafka(source):
-        await _relay(source, reading, log, follow, partitions)
+        await _relay(source, reading, target, follow)
     elif follow:
         raise StreamrankError("--follow needs a kafka:// source")
     else:
         from streamrank.cli.sources import import_file
 
-        await import_file(source, reading, log, partitions)
+        await import_file(source, reading, target)
 
 
 @command
@@ -48,11 +55,12 @@ async def export(
         await write(source, sys.stdout.buffer, board, advance)
 
 
-async def _relay(source: str, reading: ReadOptions, url: str, follow: bool, partitions: int | None) -> None:
+async def _relay(
+    source: str, reading: ReadOptions, target: "AbstractAsyncContextManager[Log]", follow: bool
+) -> None:
     from streamrank.cli.lifetime import log_to_stderr, unless_stopped
     from streamrank.cli.progress import progress_bar
     from streamrank.cli.tables import printable
-    from streamrank.log import opened
     from streamrank.relay import Progress, relay
 
     log_to_stderr()
@@ -65,7 +73,7 @@ async def _relay(source: str, reading: ReadOptions, url: str, follow: bool, part
         for problem in progress.problems:
             print(printable(problem), file=sys.stderr)
 
-    async with opened(url, create=True, partitions=partitions) as log:
+    async with target as log:
         with progress_bar("Relaying", None) as advance:
             finished = await unless_stopped(relay(source, log, reading, follow=follow, on_progress=report))
     print(printable((finished or latest).summary))

@@ -119,7 +119,9 @@ def _settings(address: Address, tuning: Tuning) -> dict[str, Any]:
     }
 
 
-def _credentials(address: Address) -> faust.SASLCredentials | faust.SSLCredentials | None:
+def _credentials(address: Address) -> faust.auth.Credentials | None:
+    if address.tokens:
+        return faust.auth.OAuthCredentials(oauth_cb=address.tokens, ssl_context=address.ssl_context)
     if address.mechanism:
         # With the context anywhere but on the credentials, Faust sends the password in clear.
         return faust.SASLCredentials(

@@ -4,6 +4,7 @@ import pytest
 from aiokafka import AIOKafkaProducer
 
 from streamrank.log import open_log, opened
+from streamrank.log.kafka import cluster
 from streamrank.log.port import TABLES, LogError, Topic
 from tests.support.topics import administering, read_all
 
@@ -97,7 +98,10 @@ async def test_a_log_deleted_and_created_again(kafka_url, admin):
     assert await partitions_on_opening(kafka_url, create=True) == 1
 
 
-async def test_a_topic_deleted_while_in_use_is_an_error_and_is_not_created_again(kafka_log, admin):
+async def test_a_topic_deleted_while_in_use_is_an_error_and_is_not_created_again(
+    kafka_log, admin, monkeypatch
+):
+    monkeypatch.setattr(cluster, "_UNKNOWN_FOR_S", 0.2)
     await kafka_log.append(Topic.EVENTS, 0, [(None, b"x")])
     follower = asyncio.ensure_future(anext(kafka_log.read(Topic.EVENTS, 0, 1)))
     await admin.delete("events")

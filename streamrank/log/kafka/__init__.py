@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from functools import partial
 from typing import Self
 
-from streamrank.log.base import BaseLog
+from streamrank.log.base import BaseLog, check_partitions
 from streamrank.log.kafka import layout, reading
 from streamrank.log.kafka.address import Address
 from streamrank.log.kafka.cluster import Cluster
@@ -24,10 +24,14 @@ class KafkaLog(BaseLog):
         self._producers: dict[tuple[Topic, int], PartitionProducer] = {}
 
     @classmethod
-    async def open(cls, address: Address, *, create: bool, partitions: int | None) -> Self:
+    async def open(
+        cls, address: Address, *, create: bool, partitions: int | None, replicas: int | None
+    ) -> Self:
         cluster = Cluster(address)
         try:
-            return cls(cluster, *await layout.ensure(cluster, create=create, partitions=partitions))
+            counts = await (layout.ensure(cluster, partitions, replicas) if create else layout.find(cluster))
+            check_partitions(address, counts[0], partitions)
+            return cls(cluster, *counts)
         except BaseException:
             cluster.close()
             raise

@@ -6,28 +6,31 @@ topic, with a retention that would expire events, and they hide why a broker can
 
 import asyncio
 import logging
+import random
 import ssl
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from aiokafka import errors
-from aiokafka.conn import AIOKafkaConnection, create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streamrank.log.kafka.address import Address
+from streamrank.log.kafka.connection import Connection
 from streamrank.log.port import LogError, LogUnavailable
 
 PATIENCE_S = 10.0
-REQUEST_TIMEOUT_MS = 10_000
+# How long a broker may wait for other brokers. It should give up on them before we give up on it.
+BROKER_TIMEOUT_MS = 5_000
 
 _CONNECT_TIMEOUT_S = 4.0
-_IDLE_MS = 300_000
-# Retriable in Kafka's protocol, though aiokafka does not say so: the broker, the replica or the network is
-# not available, or a new leader is still catching up.
-_ALSO_RETRIABLE = {8, 9, 13, 74, 75, 78}
+# A broker that has just started may not know a topic yet.
+_UNKNOWN_FOR_S = 5.0
+# These pass, though aiokafka does not say so: the broker, the replica or the network is not available, a new
+# leader is still catching up, or a quota is used up. A broker that is shutting down answers -1.
+_ALSO_RETRIABLE = {-1, 8, 9, 13, 74, 75, 78, 89}
 _REFUSED_LOGIN = (
     errors.SaslAuthenticationFailed,
     errors.UnsupportedSaslMechanismError,
@@ -43,6 +46,10 @@ class TryAgain(Exception):
     """A failure that may pass."""
 
 
+class Forbidden(LogError):
+    """An ACL is missing."""
+
+
 def check(code: int, action: str, detail: str | None = None) -> None:
     """Raises what one of Kafka's error codes stands for."""
     if code:
@@ -50,6 +57,8 @@ def check(code: int, action: str, detail: str | None = None) -> None:
         cause = f"{detail or kind.message} (error {code})"
         if kind.retriable or code in _ALSO_RETRIABLE:
             raise TryAgain(f"cannot {action}: {cause}")
+        if kind in (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError):
+            raise Forbidden(f"Kafka refused to {action}: an ACL is missing (error {code}); see docs/kafka.md")
         raise LogError(f"Kafka refused to {action}: {cause}")
 
 
@@ -59,10 +68,13 @@ class Cluster:
         self.closed = False
         self._contact = address.endpoints[0]
         self._brokers: dict[int, Endpoint] = {}
+        self._controller = -1
         self._leaders: dict[str, dict[int, int]] = {}
-        self._known_topics: set[str] = set()
-        self._idle: defaultdict[Endpoint, list[AIOKafkaConnection]] = defaultdict(list)
-        self._busy: set[AIOKafkaConnection] = set()
+        # The fewest replicas that a partition has, for each topic that was ever seen.
+        self.replicas: dict[str, int] = {}
+        self._unknown_since: dict[str, float] = {}
+        self._idle: defaultdict[Endpoint, list[Connection]] = defaultdict(list)
+        self._busy: set[Connection] = set()
 
     @property
     def size(self) -> int:
@@ -95,35 +107,55 @@ class Cluster:
         for endpoint in dict.fromkeys([self._contact, *self.address.endpoints, *self._brokers.values()]):
             try:
                 async with self._connection(endpoint) as connection:
-                    response = await connection.send(request)
+                    response = await connection.ask(request)
                 self._contact = endpoint
                 return response
             except TryAgain as error:
                 failures.append(str(error))
         raise TryAgain("; ".join(failures))
 
-    async def describe(self, topics: Sequence[str]) -> dict[str, int]:
-        """How many partitions each topic has. Topics that do not exist are left out, and are not created."""
+    async def ask_controller(self, request: Any) -> Any:
+        """With ZooKeeper, only the controller changes topics. KRaft names a broker that forwards to it."""
+        await self.describe([])
+        if self._controller not in self._brokers:
+            raise TryAgain("the cluster has no controller")
+        async with self._connection(self._brokers[self._controller]) as connection:
+            return await connection.ask(request)
+
+    async def describe(self, topics: Sequence[str], optional: Container[str] = ()) -> dict[str, int]:
+        """How many partitions each topic has. Topics that do not exist are left out, and are not created.
+
+        So are the `optional` ones that we have no right to see.
+        """
         response = await self.ask(MetadataRequest(list(topics), allow_auto_topic_creation=False))
+        if not response.brokers:
+            raise TryAgain("the broker has not heard from the controller yet")
         self._brokers = {node: (host, port) for node, host, port, *_ in response.brokers}
+        self._controller = response.controller_id
         counts = {}
         for code, topic, _, partitions in response.topics:
-            if code != errors.UnknownTopicOrPartitionError.errno:
+            is_hidden = code == errors.TopicAuthorizationFailedError.errno and topic in optional
+            if code != errors.UnknownTopicOrPartitionError.errno and not is_hidden:
                 check(code, f"describe topic {topic}")
                 self._leaders[topic] = {number: leader for _, number, leader, *_ in partitions}
-                self._known_topics.add(topic)
+                self.replicas[topic] = min((len(replicas) for _, _, _, replicas, *_ in partitions), default=0)
+                self._unknown_since.pop(topic, None)
                 counts[topic] = len(partitions)
         return counts
 
     async def count_partitions(self, topic: str) -> int:
         if count := (await self.describe([topic])).get(topic):
             return count
-        if topic in self._known_topics:
-            raise LogError(f"topic {topic} was deleted while in use")
-        raise LogError(f"topic {topic} does not exist; `streamrank run` creates the log's topics")
+        if topic not in self.replicas:
+            raise LogError(f"topic {topic} does not exist; `streamrank run` creates the log's topics")
+        if time.monotonic() - self._unknown_since.setdefault(topic, time.monotonic()) < _UNKNOWN_FOR_S:
+            # Another broker may know better.
+            self._contact = random.choice(list(self._brokers.values()))
+            raise TryAgain(f"the broker does not know topic {topic}")
+        raise LogError(f"topic {topic} was deleted while in use")
 
     @asynccontextmanager
-    async def leader(self, topic: str, partition: int) -> AsyncIterator[AIOKafkaConnection]:
+    async def leader(self, topic: str, partition: int) -> AsyncIterator[Connection]:
         if partition not in self._leaders.get(topic, ()) and partition not in range(
             await self.count_partitions(topic)
         ):
@@ -142,7 +174,7 @@ class Cluster:
         self._idle.clear()
 
     @asynccontextmanager
-    async def _connection(self, endpoint: Endpoint) -> AsyncIterator[AIOKafkaConnection]:
+    async def _connection(self, endpoint: Endpoint) -> AsyncIterator[Connection]:
         """One for each caller: a broker answers in order, so a waiting fetch would hold up others."""
         idle = self._idle[endpoint]
         while idle and not idle[-1].connected():
@@ -162,26 +194,25 @@ class Cluster:
             else:
                 connection.close()
 
-    async def _connect(self, endpoint: Endpoint) -> AIOKafkaConnection:
+    async def _connect(self, endpoint: Endpoint) -> Connection:
         host, port = endpoint
+        connection = Connection(self.address, host, port)
         try:
+            if self.address.tokens:
+                # Fetching a new one must not count as the broker's silence.
+                await self.address.tokens.token()
             async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-                return await create_conn(
-                    host,
-                    port,
-                    client_id="streamrank",
-                    request_timeout_ms=REQUEST_TIMEOUT_MS,
-                    max_idle_ms=_IDLE_MS,
-                    **self.address.security(),
-                )
+                await connection.connect()
+            return connection
         except ssl.SSLCertVerificationError as error:
             raise LogError(
                 f"the certificate of {host}:{port} is not trusted ({error.verify_message}); "
                 "check the host name and STREAMRANK_KAFKA_CA_FILE"
             ) from None
         except _REFUSED_LOGIN as error:
+            login = "token" if self.address.tokens else f"login of {self.address.username!r}"
             raise LogError(
-                f"{host}:{port} refused the {self.address.mechanism} login of {self.address.username!r} "
+                f"{host}:{port} refused the {self.address.mechanism} {login} "
                 f"({error.message}); check the STREAMRANK_KAFKA_* variables"
             ) from None
         except (errors.KafkaConnectionError, ssl.SSLError, ConnectionResetError) as error:

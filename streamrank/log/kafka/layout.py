@@ -1,14 +1,16 @@
 """Finds or creates a log's topics. Kafka forgets a topic's first partition count, so `.meta` records it."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import msgspec
 
 from streamrank.log.base import check_format, check_partitions
 from streamrank.log.kafka import reading, topics
-from streamrank.log.kafka.cluster import Cluster
+from streamrank.log.kafka.cluster import Cluster, Forbidden
 from streamrank.log.kafka.producer import PartitionProducer
 from streamrank.log.kafka.topics import META
+from streamrank.log.partitioner import partition_of
 from streamrank.log.port import LogError, Topic
 
 FORMAT = 1
@@ -16,6 +18,7 @@ REQUEST_PARTITIONS = 8
 
 _OPEN_PATIENCE_S = 2.0
 _KEY = b"log"
+_SAMPLE = 200
 
 
 class _Meta(msgspec.Struct):
@@ -23,43 +26,74 @@ class _Meta(msgspec.Struct):
     partitions: int = 0
 
 
-async def ensure(cluster: Cluster, *, create: bool, partitions: int | None) -> tuple[int, int]:
-    """The partition counts of the log and of its requests. Without `create` it changes and checks nothing."""
+async def find(cluster: Cluster) -> tuple[int, int]:
+    """The partition counts of the log and of its requests. It needs rights on the events alone."""
+    others = [name for name in topics.NAMES if name != Topic.EVENTS]
+    found = await cluster.retrying(partial(topics.existing, cluster, others), _OPEN_PATIENCE_S)
+    if Topic.EVENTS not in found:
+        raise LogError(
+            f"there is no log at {cluster.address}: topic {cluster.address.topic(Topic.EVENTS)} does not "
+            "exist. `streamrank run` or `import` creates one"
+        )
+    recorded = None
+    try:
+        if await cluster.retrying(partial(cluster.describe, [cluster.address.topic(META)])):
+            recorded = await _recorded(cluster)
+    except Forbidden:
+        await _refuse_if_grown(cluster, found[Topic.EVENTS])
+    return _count(found, recorded), found.get(Topic.REQUESTS, REQUEST_PARTITIONS)
+
+
+async def ensure(cluster: Cluster, partitions: int | None, replicas: int | None) -> tuple[int, int]:
+    """`find`, after creating what is missing and checking what exists."""
     address = cluster.address
     found = await cluster.retrying(partial(topics.existing, cluster), _OPEN_PATIENCE_S)
-    is_new = Topic.EVENTS not in found
-    if is_new and not create:
-        raise LogError(
-            f"there is no log at {address}: topic {address.topic(Topic.EVENTS)} does not exist. "
-            "`streamrank run` or `import` creates one"
-        )
     recorded = await _recorded(cluster) if META in found else None
-    if create:
-        await topics.check_configs(cluster, found)
-    if is_new:
-        found |= await topics.create(cluster, {Topic.EVENTS: partitions or recorded or 1})
-        # A producer of someone else's may have made the broker create it first, with the broker's defaults.
-        await topics.check_configs(cluster, {Topic.EVENTS: found[Topic.EVENTS]})
-    # A topic never loses partitions: with fewer than recorded, it was deleted and created again.
-    count = found[Topic.EVENTS] if is_new or not recorded else min(recorded, found[Topic.EVENTS])
+    await topics.check_configs(cluster, found)
+    count = _count(found, recorded) if Topic.EVENTS in found else partitions or recorded or 1
     check_partitions(address, count, partitions)
-    if create:
-        found |= await _complete(cluster, found, count)
-        if count != recorded:
-            record = _KEY, msgspec.json.encode(_Meta(FORMAT, count))
-            await PartitionProducer(cluster, address.topic(META), 0).commits.submit([record])
-    return count, found.get(Topic.REQUESTS, REQUEST_PARTITIONS)
-
-
-async def _complete(cluster: Cluster, found: dict[str, int], count: int) -> dict[str, int]:
     wanted: dict[str, int] = {**dict.fromkeys(Topic, count), Topic.REQUESTS: REQUEST_PARTITIONS, META: 1}
-    missing = {name: size for name, size in wanted.items() if name not in found}
-    created = await topics.create(cluster, missing) if missing else {}
+    for names in ([Topic.EVENTS], topics.NAMES):
+        if missing := {name: wanted[name] for name in names if name not in found}:
+            if await topics.create(cluster, missing, replicas):
+                # Someone else was quicker, or the broker's view was stale: what we found is out of date.
+                return await ensure(cluster, partitions, replicas)
+            found |= missing
     # Any number of partitions will do for the requests.
-    outputs = [topic for topic in Topic if topic is not Topic.REQUESTS]
-    if short := [topic for topic in outputs if (found | created)[topic] < count]:
+    if short := [topic for topic in Topic if topic is not Topic.REQUESTS and found[topic] < count]:
         await topics.grow(cluster, dict.fromkeys(short, count))
-    return created
+    if count != recorded:
+        record = _KEY, msgspec.json.encode(_Meta(FORMAT, count))
+        await PartitionProducer(cluster, address.topic(META), 0).commits.submit([record])
+    topics.report_replicas(cluster, found, replicas)
+    return count, found[Topic.REQUESTS]
+
+
+def _count(found: Mapping[str, int], recorded: int | None) -> int:
+    """A topic never loses partitions: with fewer than recorded, it was deleted and created again."""
+    return min(recorded or found[Topic.EVENTS], found[Topic.EVENTS])
+
+
+async def _refuse_if_grown(cluster: Cluster, count: int) -> None:
+    """Without `.meta`, only the oldest records' keys can show that the log began with fewer partitions."""
+    topic = cluster.address.topic(Topic.EVENTS)
+    placed: list[tuple[bytes, int]] = []
+    for partition in range(count if count > 1 else 0):
+        first, end = await reading.bounds(cluster, topic, partition)
+        async for batch in reading.read(
+            cluster, topic, partition, first, min(end, first + _SAMPLE), events=False
+        ):
+            placed += [(key, partition) for key in batch.keys if key and key != b"*"]
+
+    def explains(size: int) -> bool:
+        fits = [partition_of(key, size) == partition for key, partition in placed if partition < size]
+        return bool(fits) and all(fits)
+
+    if not explains(count) and any(map(explains, range(1, count))):
+        raise Forbidden(
+            f"topic {topic} seems to have gained partitions. To find its boards, this user also needs Read "
+            f"on topic {cluster.address.topic(META)}"
+        )
 
 
 async def _recorded(cluster: Cluster) -> int | None:

@@ -13,7 +13,7 @@ from aiokafka.protocol.transaction import InitProducerIdRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from streamrank.log.group_commit import GroupCommit
-from streamrank.log.kafka.cluster import REQUEST_TIMEOUT_MS, Cluster, check
+from streamrank.log.kafka.cluster import BROKER_TIMEOUT_MS, Cluster, check
 from streamrank.log.port import MAX_RECORD_BYTES, LogError, LogUnavailable, Record
 
 # The broker's default limit for a record batch.
@@ -92,21 +92,19 @@ class PartitionProducer:
     async def _send(self, window: list[_Built]) -> list[range]:
         """Safe to repeat: the broker answers a batch that it already has with the first offsets."""
         async with self._cluster.leader(self._topic, self._partition) as leader:
-            sent = [leader.send(self._request(data)) for data, _ in window]
-            responses = await asyncio.gather(*sent, return_exceptions=True)
-            offsets = []
-            for response, (_, count) in zip(responses, window, strict=True):
-                if isinstance(response, BaseException):
-                    raise response
-                _, code, first, *_ = response.topics[0][1][0]
-                self._check(code)
-                offsets.append(range(first, first + count))
-            return offsets
+            requests = [self._request(data) for data, _ in window]
+            responses = await leader.ask_all(requests, largest=max(len(data) for data, _ in window))
+        offsets = []
+        for response, (_, count) in zip(responses, window, strict=True):
+            _, code, first, *_ = response.topics[0][1][0]
+            self._check(code)
+            offsets.append(range(first, first + count))
+        return offsets
 
     def _request(self, data: bytes) -> ProduceRequest:
-        # The broker should give up on its replicas before we give up on the broker.
-        timeout = REQUEST_TIMEOUT_MS // 2
-        return ProduceRequest(None, _ALL_REPLICAS, timeout, [(self._topic, [(self._partition, data)])])
+        return ProduceRequest(
+            None, _ALL_REPLICAS, BROKER_TIMEOUT_MS, [(self._topic, [(self._partition, data)])]
+        )
 
     def _check(self, code: int) -> None:
         if code in _FORGOTTEN:

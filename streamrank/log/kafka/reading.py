@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncGenerator
 from functools import partial
 
@@ -13,7 +14,7 @@ from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.record.memory_records import MemoryRecords
 
 from streamrank.log.base import events_gone, past_the_end
-from streamrank.log.kafka.cluster import PATIENCE_S, Cluster, check
+from streamrank.log.kafka.cluster import PATIENCE_S, Cluster, TryAgain, check
 from streamrank.log.kafka.columns import unpack, without_cycle
 from streamrank.log.port import Batch
 
@@ -21,12 +22,14 @@ from streamrank.log.port import Batch
 _FETCH_BYTES = 2 * 1024 * 1024
 # The broker answers as soon as there is a record.
 _FETCH_WAIT_MS = 2_000
+# A broker never sends a record batch that is larger than ten seconds' quota.
+_THROTTLED_FOR_S = 120.0
 
 
 async def bounds(cluster: Cluster, topic: str, partition: int) -> tuple[int, int]:
     async def offset(which: int) -> int:
         async with cluster.leader(topic, partition) as leader:
-            response = await leader.send(OffsetRequest(-1, READ_COMMITTED, [(topic, [(partition, which)])]))
+            response = await leader.ask(OffsetRequest(-1, READ_COMMITTED, [(topic, [(partition, which)])]))
         _, code, _, found = response.topics[0][1][0]
         check(code, f"list the offsets of {topic}")
         return int(found)
@@ -60,10 +63,20 @@ async def read(
 
 async def _fetch(cluster: Cluster, topic: str, partition: int, offset: int) -> PartitionRecords | None:
     """None when the partition does not have that offset."""
-    wanted = [(topic, [(partition, offset, _FETCH_BYTES)])]
-    async with cluster.leader(topic, partition) as leader:
-        response = await leader.send(FetchRequest(_FETCH_WAIT_MS, 1, _FETCH_BYTES, READ_COMMITTED, wanted))
-    check(response.error_code, f"read {topic}")
+    size, began = _FETCH_BYTES, time.monotonic()
+    while True:
+        wanted = [(topic, [(partition, offset, size)])]
+        async with cluster.leader(topic, partition) as leader:
+            response = await leader.ask(FetchRequest(_FETCH_WAIT_MS, 1, size, READ_COMMITTED, wanted))
+        check(response.error_code, f"read {topic}")
+        if response.topics:
+            break
+        # A fetch that would exceed a quota gets nothing. A smaller one may fit.
+        size = max(size // 2, 1)
+        if time.monotonic() - began > _THROTTLED_FOR_S:
+            raise TryAgain(
+                f"a quota lets nothing be read from {topic}; consumer_byte_rate must be at least 102400"
+            )
     _, code, _, _, _, aborted, *_, data = response.topics[0][1][0]
     if code == OffsetOutOfRangeError.errno:
         return None

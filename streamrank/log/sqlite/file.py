@@ -1,5 +1,6 @@
 """The file itself: recognising it, creating it, its connections, its locks and its errors."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -31,33 +32,27 @@ class LogFile:
     def __init__(self, path: Path, create: bool, partitions: int | None) -> None:
         self.path = path
         self.closing = False
+        # Set where nothing locks the file against a writer.
+        self._unchanged_since: int | None = None
         with self.clear_errors(), ExitStack() as connections:
             self._real_path = path.expanduser().resolve()
             if create:
                 self._real_path.parent.mkdir(parents=True, exist_ok=True)
             elif not self._real_path.exists() or self._is_empty():
                 raise LogError(f"there is no log at {path}; `streamrank run` or `import` creates one")
-            self._writer = connections.enter_context(_connect(self._real_path, _LOCK_TRY_S, create))
-            if create:
-                self._create_if_empty(partitions or 1)
-            self.partitions = self._recognise()
+            if create or all(os.access(each, os.W_OK) for each in (self._real_path, self._real_path.parent)):
+                self._open_to_write(connections, create, partitions)
+            else:
+                self._open_to_read(connections)
             check_partitions(path, self.partitions, partitions)
-            for setting in _SETTINGS:
-                self._patiently(f"PRAGMA {setting}")
-            self.reader = connections.enter_context(_connect(self._real_path, 5.0, create=False))
-            # SQLite will not checkpoint on a connection that is in a transaction.
-            self._checkpointer = connections.enter_context(_connect(self._real_path, 5.0, create=False))
-            self._checkpointer.execute("PRAGMA fullfsync = ON")
-            self._inode = self._real_path.stat().st_ino
-            if create and rows.missing_topics(self.reader):
-                with self.transaction(sync=True) as db:
-                    rows.add_topics(db, self.partitions)
             self.close = connections.pop_all().close
 
     @contextmanager
     def transaction(self, *, sync: bool) -> Iterator[sqlite3.Connection]:
         with self.clear_errors():
             self.check_still_there()
+            if self._writer is self.reader:
+                raise LogError(f"cannot write to {self.path}: the file or its folder is read-only")
             self._checkpoint_if_due()
             self._patiently(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._patiently("BEGIN IMMEDIATE")
@@ -69,11 +64,13 @@ class LogFile:
         """SQLite would go on acknowledging writes to a deleted file."""
         if not self._real_path.exists() or self._real_path.stat().st_ino != self._inode:
             raise LogError(f"{self.path} was deleted or replaced while in use")
+        if self._unchanged_since not in (None, self._real_path.stat().st_mtime_ns):
+            raise LogError(f"{self.path} was opened read-only, and has been written to since; try again")
 
     def lock(self) -> sqlite3.Connection:
         """Holds an empty side file through SQLite's file locks, which end with the process on any system."""
         with self.clear_errors(), ExitStack() as held:
-            db = held.enter_context(_connect(Path(f"{self._real_path}-lock"), 0.1, create=True))
+            db = held.enter_context(_connect(Path(f"{self._real_path}-lock"), 0.1, "mode=rwc"))
             try:
                 db.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
             except sqlite3.OperationalError as error:
@@ -97,6 +94,36 @@ class LogFile:
             hint = " (is the disk full?)" if _code(error) == sqlite3.SQLITE_IOERR else ""
             kind = LogUnavailable if _code(error) in _PASSING else LogError
             raise kind(f"cannot use {self.path}: {error}{hint}") from error
+
+    def _open_to_write(self, connections: ExitStack, create: bool, partitions: int | None) -> None:
+        mode = "mode=rwc" if create else "mode=rw"
+        self._writer = connections.enter_context(_connect(self._real_path, _LOCK_TRY_S, mode))
+        if create:
+            self._create_if_empty(partitions or 1)
+        self._recognise()
+        for setting in _SETTINGS:
+            self._patiently(f"PRAGMA {setting}")
+        self.reader = connections.enter_context(_connect(self._real_path, 5.0, "mode=rw"))
+        # SQLite will not checkpoint on a connection that is in a transaction.
+        self._checkpointer = connections.enter_context(_connect(self._real_path, 5.0, "mode=rw"))
+        self._checkpointer.execute("PRAGMA fullfsync = ON")
+        if create and rows.missing_topics(self.reader):
+            with self.transaction(sync=True) as db:
+                rows.add_topics(db, self.partitions)
+
+    def _open_to_read(self, connections: ExitStack) -> None:
+        """SQLite reads a WAL file through two side files, which we may not create (sqlite.org/wal.html)."""
+        has_wal, has_index = (Path(f"{self._real_path}-{side}").exists() for side in ("wal", "shm"))
+        mode = "mode=ro"
+        if not (has_wal and has_index):
+            # Nobody has the file open.
+            self._unchanged_since = self._real_path.stat().st_mtime_ns
+            mode += "&vfs=unix-none" if has_wal else "&immutable=1"
+        self.reader = self._writer = connections.enter_context(_connect(self._real_path, 5.0, mode))
+        if has_wal and not has_index:
+            # The index is then built in memory.
+            self.reader.execute("PRAGMA locking_mode = EXCLUSIVE")
+        self._recognise()
 
     def _checkpoint_if_due(self) -> None:
         """Moves the write-ahead log into the file, while holding the write lock.
@@ -125,11 +152,12 @@ class LogFile:
                 rows.create(self._writer)
                 rows.add_topics(self._writer, partitions)
 
-    def _recognise(self) -> int:
+    def _recognise(self) -> None:
         if self._patiently("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise self._not_ours()
         check_format(self.path, self._patiently("PRAGMA user_version").fetchone()[0], FORMAT)
-        return int(self._patiently(rows.COUNT_PARTITIONS).fetchone()[0])
+        self.partitions = int(self._patiently(rows.COUNT_PARTITIONS).fetchone()[0])
+        self._inode = self._real_path.stat().st_ino
 
     def _not_ours(self) -> LogError:
         return LogError(f"{self.path} is not a streamrank log, and was left as it is")
@@ -144,8 +172,8 @@ class LogFile:
                     raise
 
 
-def _connect(path: Path, timeout: float, create: bool) -> AbstractContextManager[sqlite3.Connection]:
-    uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
+def _connect(path: Path, timeout: float, mode: str) -> AbstractContextManager[sqlite3.Connection]:
+    uri = f"{path.as_uri()}?{mode}"
     return closing(
         sqlite3.connect(uri, timeout=timeout, isolation_level=None, check_same_thread=False, uri=True)
     )
