@@ -1,6 +1,12 @@
+import base64
+import json
 import logging
 import shutil
+import ssl
 import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from aiokafka import AIOKafkaProducer
@@ -45,7 +51,8 @@ def keys(tmp_path_factory):
 def urls(kafka_jars, keys):
     """The URL of each listener of one broker, by protocol."""
     settings = {
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": keys / "broker.pem",
         "ssl.truststore.type": "PEM",
@@ -54,8 +61,14 @@ def urls(kafka_jars, keys):
     }
     plain = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_judge="{PASSWORD}";'
     scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+    # Kafka's own validator, for tokens without a signature. It checks their lifetime.
+    bearer = (
+        "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required"
+        ' unsecuredLoginStringClaim_sub="broker" unsecuredValidatorAllowableClockSkewMs="0";'
+    )
+    modules = {"plain": plain, "scram-sha-256": scram, "scram-sha-512": scram, "oauthbearer": bearer}
     for listener in ("sasl_ssl", "sasl_plaintext"):
-        for mechanism, module in [("plain", plain), ("scram-sha-256", scram), ("scram-sha-512", scram)]:
+        for mechanism, module in modules.items():
             settings[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = module
     users = [f"--add-scram=SCRAM-SHA-{bits}=[name=judge,password={PASSWORD}]" for bits in (256, 512)]
     with Broker(settings, users, protocols=("SSL", "SASL_SSL", "SASL_PLAINTEXT")) as broker:
@@ -74,6 +87,43 @@ def configure(monkeypatch, caplog):
 
     yield configure
     assert not [record for record in caplog.get_records("call") if PASSWORD in record.getMessage()]
+
+
+def token(seconds):
+    claims = [{"alg": "none"}, {"sub": "judge", "iat": time.time() - 60, "exp": time.time() + seconds}]
+    return "".join(
+        base64.urlsafe_b64encode(json.dumps(each).encode()).decode().rstrip("=") + "." for each in claims
+    )
+
+
+class TokenEndpoint(BaseHTTPRequestHandler):
+    def do_POST(self):
+        form = self.rfile.read(int(self.headers["Content-Length"]))
+        known = (
+            self.headers["Authorization"]
+            == "Basic " + base64.b64encode(f"judge:{PASSWORD}".encode()).decode()
+        )
+        granted = known and form == b"grant_type=client_credentials&scope=kafka"
+        self.server.grants += granted
+        self.send_response(200 if granted else 401)
+        self.end_headers()
+        grant = {"access_token": token(self.server.lifetime), "expires_in": self.server.lifetime}
+        self.wfile.write(json.dumps(grant if granted else {"error": "invalid_client"}).encode())
+
+
+@pytest.fixture
+def issuer(keys, configure):
+    """An identity provider, and the variables that lead to it."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(keys / "broker.pem")
+    with HTTPServer(("127.0.0.1", 0), TokenEndpoint) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.grants, server.lifetime = 0, 3600
+        url = f"https://127.0.0.1:{server.server_port}/token"
+        configure(**LOGIN, TOKEN_URL=url, TOKEN_SCOPE="kafka", CA_FILE=keys / "ca.crt")
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield server
+        server.shutdown()
 
 
 async def round_trip(url):
@@ -102,6 +152,39 @@ async def test_sasl_without_tls_only_when_asked(urls, configure, tmp_path):
         await open_log(urls["SASL_PLAINTEXT"])
     configure(PROTOCOL="SASL_PLAINTEXT")
     await round_trip(urls["SASL_PLAINTEXT"])
+
+
+async def test_a_token_is_fetched_once_for_all_connections(urls, issuer, configure):
+    configure(TOKEN_EXTENSIONS="logicalCluster=lkc-1, identityPoolId=pool-2")
+    await round_trip(urls["SASL_SSL"])
+    assert issuer.grants == 1
+    configure(PASSWORD=f"{PASSWORD}?")
+    with pytest.raises(LogError, match=r"gave no token to client 'judge' \(HTTP 401"):
+        await open_log(urls["SASL_SSL"])
+
+
+async def test_a_worker_outlives_its_tokens(urls, issuer):
+    """The broker closes each connection whose token has run out, those of Faust's consumer too."""
+    issuer.lifetime = 3
+    async with opened(f"{urls['SASL_SSL']}/tokens", create=True) as log, processing(log) as processor:
+        await delivery(log, processor)
+        grants = issuer.grants
+
+        async def renewed_twice():
+            return issuer.grants >= grants + 2
+
+        await until(renewed_twice)
+        await delivery(log, processor)
+
+
+async def test_a_token_file_is_read_at_each_login_and_never_logged(urls, keys, configure, tmp_path, caplog):
+    configure(TOKEN_FILE=tmp_path / "token", CA_FILE=keys / "ca.crt")
+    (tmp_path / "token").write_text(token(-5))
+    with pytest.raises(LogError, match="refused the OAUTHBEARER token"):
+        await open_log(urls["SASL_SSL"])
+    (tmp_path / "token").write_text((good := token(3600)) + "\r\n")
+    await round_trip(urls["SASL_SSL"])
+    assert good not in caplog.text
 
 
 async def test_a_client_certificate(urls, keys, configure):
@@ -159,6 +242,11 @@ def test_urls(url, brokers, events):
         ("kafka://one", LOGIN | {"PROTOCOL": "PLAINTEXT"}, "does not use it"),
         ("kafka://one", LOGIN | {"PROTOCOL": "SASL_PLAINTEXT", "CA_FILE": "ca.crt"}, "does not use it"),
         ("kafka://one", LOGIN | {"MECHANISM": "GSSAPI"}, "must be one of"),
+        ("kafka://one", {"MECHANISM": "OAUTHBEARER"}, "needs one of"),
+        ("kafka://one", LOGIN | {"TOKEN_URL": "http://one/token"}, "must start with https"),
+        ("kafka://one", LOGIN | {"TOKEN_FILE": "token"}, "does not use it"),
+        ("kafka://one", LOGIN | {"TOKEN_FILE": "token", "MECHANISM": "PLAIN"}, "does not use it"),
+        ("kafka://one", {"TOKEN_FILE": "token", "TOKEN_EXTENSIONS": "pool"}, "name=value"),
         ("kafka://one", {"PROTOCOL": "TLS"}, "must be one of"),
         ("kafka://one", {"PASSWORD": PASSWORD}, "needs STREAMRANK_KAFKA_USERNAME"),
         ("kafka://one", {"USERNAME": "judge", "PASSWORD_FILE": PASSWORD}, "cannot read"),
@@ -178,10 +266,16 @@ async def test_the_faust_consumer_connects_the_same_way(urls, keys, configure, p
     login = LOGIN | {"MECHANISM": "SCRAM-SHA-512"}
     configure(**(certificate if protocol == "SSL" else login), CA_FILE=keys / "ca.crt")
     async with opened(f"{urls[protocol]}/{protocol}", create=True) as log, processing(log) as processor:
-
-        async def delivered():
-            await log.append(Topic.EVENTS, 0, [(None, b"{}")])
-            return processor.batches
-
-        await until(delivered)
+        await delivery(log, processor)
         assert processor.ready
+
+
+async def delivery(log, processor):
+    """Returns once Faust's consumer has handed over one more batch."""
+    before = processor.batches
+
+    async def delivered():
+        await log.append(Topic.EVENTS, 0, [(None, b"{}")])
+        return processor.batches > before
+
+    await until(delivered)

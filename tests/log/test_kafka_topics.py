@@ -72,6 +72,12 @@ async def test_a_topic_that_would_lose_records_is_refused_with_its_fix(
     assert await partitions_on_opening(kafka_url, create=True) == 1
 
 
+async def test_a_table_that_is_compacted_at_once_is_reported_with_its_fix(kafka_url, admin, caplog):
+    await admin.create("rankings", 1, {"cleanup.policy": "compact"})
+    await partitions_on_opening(kafka_url, create=True)
+    assert caplog.text.count("--add-config min.compaction.lag.ms=10000") == 1
+
+
 async def test_an_existing_topic_is_adopted_and_its_count_outlasts_added_partitions(kafka_url, admin):
     await admin.create("events", 3, GOOD)
     assert await partitions_on_opening(kafka_url, create=True) == 3

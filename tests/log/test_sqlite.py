@@ -1,14 +1,20 @@
 import asyncio
+import os
+import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 
+import orjson
 import pytest
 
 from streamrank.log import open_log, opened
 from streamrank.log.port import COMPACTION_LAG_MS, RETENTION_MS, LogError, LogUnavailable, Topic
 from streamrank.log.sqlite import file, rows
+from tests.support.commands import STREAMRANK
+from tests.support.events import vote
+from tests.support.tools import output_of, tool
 from tests.support.topics import read_all
 
 EVENTS = Topic.EVENTS
@@ -219,3 +225,22 @@ async def test_one_processor_a_file_and_no_stale_lock(log, path):
         with pytest.raises(LogError, match="already processing"):
             log.lock_for_processing()
     log.lock_for_processing()
+
+
+@pytest.mark.parametrize("sides", [None, ["-wal"], ["-wal", "-shm"]], ids=["closed", "with wal", "with both"])
+async def test_a_read_only_copy_is_read_whole_and_left_as_it_is(path, tmp_path, sides):
+    (folder := tmp_path / "copy").mkdir()
+    async with opened(str(path), create=True) as log:
+        await log.append(EVENTS, 0, [(None, orjson.dumps(vote("fig", "nut")))] * 3)
+        for side in ["", *sides] if sides else []:
+            shutil.copy(f"{path}{side}", folder)
+    if not sides:
+        shutil.copy(path, folder)
+    for each in [*folder.iterdir(), folder]:
+        each.chmod(0o555)
+    before = {each: each.read_bytes() for each in folder.iterdir()}
+    # Root may write to anything, unless it gives that right up.
+    humbly = [tool("setpriv"), "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    ranking = output_of(*humbly, *STREAMRANK, "replay", "--format", "json", "--log", folder / path.name)
+    assert orjson.loads(ranking)["events"] == 3
+    assert {each: each.read_bytes() for each in folder.iterdir()} == before

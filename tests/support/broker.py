@@ -44,9 +44,10 @@ class Broker:
 
     `settings` go into server.properties, and `format_options` to `kafka-storage format`.
     Each of `protocols`, such as SASL_SSL, gets a listener beside the plain one.
+    `plugins` join the class path.
     """
 
-    def __init__(self, settings=None, format_options=(), protocols=(), heap="1g"):
+    def __init__(self, settings=None, format_options=(), protocols=(), heap="1g", plugins=()):
         self._controller_port, *ports = free_ports(2 + len(protocols))
         self.ports = dict(zip(("PLAINTEXT", *protocols), ports, strict=True))
         self.address = f"127.0.0.1:{self.ports['PLAINTEXT']}"
@@ -55,10 +56,11 @@ class Broker:
         self._cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self._format_options = format_options
         self._heap = heap
+        self._plugins = plugins
 
     def __enter__(self):
         with ExitStack() as stack:
-            self._classpath = kafka_classpath()
+            self._classpath = os.pathsep.join([kafka_classpath(), *map(str, self._plugins)])
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamrank-kafka-")))
             self._properties = self.folder / "server.properties"
             self._properties.write_text("".join(f"{key}={value}\n" for key, value in self._config().items()))
