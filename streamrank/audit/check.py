@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 
 from streamrank.audit.compare import ranking_differences, row_differences
 from streamrank.engine.fold import Fold
-from streamrank.engine.replay import Progress, batches, new_fold, pausing, replay_partition
+from streamrank.engine.replay import Progress, batches, new_fold, pausing
 from streamrank.engine.standings import Standings
 from streamrank.engine.state import standings_of
+from streamrank.engine.strays import Census
 from streamrank.log.port import Log, Readable, Topic, home, partitions_for
 from streamrank.messages import codec, kinds
 from streamrank.messages.events import EVERY_BOARD
 from streamrank.messages.outputs import Ranking, Rating, rating_key, rating_prefix
 from streamrank.store.columns import newest
 from streamrank.tables.published import read_table
+from streamrank.tables.rejects import RejectCounts
 
 
 @dataclass
@@ -30,6 +32,26 @@ class Finding:
     differences: list[str] = field(default_factory=list)
 
 
+class Intake:
+    """The records that no ranking counts, in the partitions that were read."""
+
+    def __init__(self, log: Readable) -> None:
+        self.rejects = RejectCounts()
+        self._log, self._census = log, Census(log)
+
+    async def fold(self, partition: int, progress: Progress | None) -> Fold:
+        fold = new_fold(self._log, partition)
+        async for batch in batches(self._log, partition, progress=progress):
+            refused = fold.apply(batch.values, batch.offsets, batch.times).rejects
+            self.rejects.add(self._census.add(partition, batch, refused)[0])
+        return fold
+
+    @property
+    def uncopied(self) -> int:
+        """Strays that wait for a worker. It is known only once every partition is read."""
+        return sum(map(len, self._census.uncopied().values()))
+
+
 @dataclass
 class _Claim:
     """What is said to hold for a board at one offset."""
@@ -42,8 +64,11 @@ class _Claim:
     in_table: set[str] | None = None
 
 
-async def audit_published(log: Log, board: str | None, progress: Progress | None = None) -> list[Finding]:
+async def audit_published(
+    log: Log, board: str | None, progress: Progress | None = None, intake: Intake | None = None
+) -> list[Finding]:
     findings: list[Finding] = []
+    intake = intake or Intake(log)
     for partition in partitions_for(log, board):
         # Rankings are written last and read first, so the rows are at least as new as they are.
         rankings = await read_table(log, Topic.RANKINGS, partition)
@@ -51,23 +76,28 @@ async def audit_published(log: Log, board: str | None, progress: Progress | None
         if board is not None:
             rankings = {key: value for key, value in rankings.items() if key == board.encode()}
         by_board, claims = _claims(rankings, ratings)
-        fold = await _check(log, partition, claims, progress)
+        fold = await intake.fold(partition, progress)
+        await _check(log, fold, claims)
         for name in fold.names():
             if board in (None, name) and by_board.setdefault(name, Finding(name)).offset is None:
                 by_board[name].lag = fold.board(name).events
         findings += by_board.values()
+    if board is None:
+        for added in (await log.partitions_of(Topic.EVENTS))[log.partitions :]:
+            await intake.fold(added, progress)
     return sorted(findings, key=lambda finding: finding.board)
 
 
 async def audit_saved(
-    log: Readable, rankings: Sequence[Ranking], progress: Progress | None = None
+    log: Readable, rankings: Sequence[Ranking], progress: Progress | None = None, intake: Intake | None = None
 ) -> list[Finding]:
+    intake = intake or Intake(log)
     claims = [_Claim(Finding(ranking.board, ranking.offset), ranking.offset, ranking) for ranking in rankings]
     by_partition: defaultdict[int, list[_Claim]] = defaultdict(list)
     for claim in claims:
         by_partition[home(log, claim.finding.board)].append(claim)
     for partition, some in by_partition.items():
-        await _check(log, partition, some, progress)
+        await _check(log, await intake.fold(partition, progress), some)
     return [claim.finding for claim in claims]
 
 
@@ -100,8 +130,7 @@ def _claims(
     return findings, list(claims.values())
 
 
-async def _check(log: Readable, partition: int, claims: list[_Claim], progress: Progress | None) -> Fold:
-    latest = await replay_partition(log, partition, progress=progress)
+async def _check(log: Readable, latest: Fold, claims: list[_Claim]) -> None:
     async for claim, standings in _replayed(log, latest, claims):
         finding = claim.finding
         if standings is None:
@@ -119,7 +148,6 @@ async def _check(log: Readable, partition: int, claims: list[_Claim], progress: 
         if claim.in_table is not None and (missing := set(standings.names) - claim.in_table):
             missing = _never_removed(missing, latest, finding)
             finding.differences += [f"the rating table lacks {name!r}" for name in sorted(missing)]
-    return latest
 
 
 def _never_removed(names: set[str], latest: Fold, finding: Finding) -> set[str]:

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
@@ -14,6 +14,7 @@ from streamrank.errors import StreamrankError
 if TYPE_CHECKING:
     from streamrank.audit.check import Finding
     from streamrank.messages.outputs import Ranking
+    from streamrank.tables.rejects import RejectCounts
 
 _MOST_DIFFERENCES, _MOST_BOARDS = 10, 50
 
@@ -28,18 +29,34 @@ async def audit(
     ] = None,
 ) -> None:
     """Check published or saved rankings against a replay. Exits 0 only if they agree."""
-    from streamrank.audit.check import audit_published, audit_saved
+    from streamrank.audit.check import Intake, audit_published, audit_saved
     from streamrank.cli.progress import reading_bar
+    from streamrank.files.records import counted
     from streamrank.log import opened
 
     if ranking is None:
         async with opened(log) as live, reading_bar("Auditing", live, board) as advance:
-            findings = await audit_published(live, board, advance)
+            findings = await audit_published(live, board, advance, intake := Intake(live))
     else:
         saved = _saved(ranking, board)
         async with options.readable(log) as source, reading_bar("Auditing", source, board) as advance:
-            findings = await audit_saved(source, saved, advance)
+            findings = await audit_saved(source, saved, advance, intake := Intake(source))
+    is_whole = board is None and ranking is None
+    print_rejects(
+        intake.rejects, "in the log" if is_whole else "in the partitions that were read", sys.stdout
+    )
+    if is_whole and (uncopied := intake.uncopied):
+        print(f"Not counted yet: {counted(uncopied, 'record')} that a worker has still to forward.")
     report(findings)
+
+
+def print_rejects(rejects: "RejectCounts", where: str, out: TextIO) -> None:
+    from streamrank.cli.tables import printable
+    from streamrank.files.records import counted
+
+    if rejects.total:
+        lines = [f"Rejected {where}: {counted(rejects.total, 'record')}.", *map(printable, rejects.reasons())]
+        print("\n  ".join(lines), file=out)
 
 
 def report(findings: list["Finding"]) -> None:

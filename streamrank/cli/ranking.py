@@ -1,6 +1,7 @@
 """Commands that print rankings."""
 
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -47,12 +48,18 @@ async def show(
     board: AnyBoard = None, log: LogUrl = DEFAULT_LOG, output: FormatOption = Format.TABLE, top: Top = None
 ) -> None:
     """Print what is published now."""
+    from streamrank.cli.auditing import print_rejects
     from streamrank.cli.printing import entry_limit, print_rankings
     from streamrank.log import opened
+    from streamrank.log.port import LogError
     from streamrank.tables.pagination import whole_rankings
+    from streamrank.tables.rejects import recent_rejects
 
     async with opened(log) as source:
         rankings = await whole_rankings(source, board, entry_limit(output, top))
+        # A reader of rankings need have no rights on the rejects.
+        with suppress(LogError):
+            print_rejects(await recent_rejects(source), "lately, on all boards", sys.stderr)
     if not rankings:
         nothing = "nothing is published" + ("" if board is None else f" for board {board!r}")
         raise StreamrankError(f"{nothing}: start `streamrank run`, or use `streamrank replay`")

@@ -160,8 +160,8 @@ class Fold:
             and count != event.partitions
         ):
             return (
-                f"{MISROUTED}a `*` event must reach all {count} partitions. Send it through streamrank's "
-                f'client, API or import, or copy it to each partition with "partitions": {count}'
+                f"{MISROUTED}this `*` event did not reach all {count} partitions, and was written before "
+                "streamrank forwarded such records. Send it again"
             )
         return None
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 from streamrank.engine.fold import MISROUTED, Fold
@@ -40,13 +41,13 @@ class NoSuchBoard(StreamrankError):
 
 
 def new_fold(log: Readable, partition: int, what_if: WhatIf = AS_LOGGED) -> Fold:
+    @cache
     def misplaced(board: str) -> str | None:
         if (right := home(log, board)) == partition:
             return None
         return (
-            f"{MISROUTED}this board lives on partition {right}. Key each record by its board, and use "
-            f"murmur2 (librdkafka: partitioner=murmur2_random) over the first {log.partitions} partition(s). "
-            "To count this record, `export` the log and `import --rejected` that file"
+            f"{MISROUTED}this board lives on partition {right}, and the record was written before streamrank "
+            "forwarded such records. To count it, `export` the log and `import --rejected` that file"
         )
 
     # An export leaves out what its log refused as misrouted.

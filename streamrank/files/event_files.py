@@ -9,6 +9,7 @@ import msgspec
 import xxhash
 from msgspec import UNSET
 
+from streamrank.engine.strays import UNCOPIED, id_by_place
 from streamrank.errors import InvalidEvent, StreamrankError
 from streamrank.files import envelope, telemetry
 from streamrank.files.fields import Head, read_head, read_own_heads, with_board, with_field
@@ -152,6 +153,7 @@ class _Reader:
     def _add_exported(self, line: int, exported: envelope.Unwrapped) -> None:
         partition, offset, append_time, record, rejected = exported
         self.kinds["an export"] = None
+        rejected = None if rejected == UNCOPIED else rejected
         if (rejected is not None) != self._options.rejected:
             accepted = "records that the log accepted"
             self.left_out[accepted if rejected is None else "records that the log rejected"] += 1
@@ -172,8 +174,7 @@ class _Reader:
             self._broadcasts_taken[record] += 1
         if head.counts_each_time():
             # From the record's place in its log, so that a later export of that log adds only what is new.
-            place = b"%d %d %d %b" % (partition, offset, append_time, record)
-            old, head.id = head.id, xxhash.xxh3_128_hexdigest(place)[:24]
+            old, head.id = head.id, id_by_place(partition, offset, append_time, record)
             record = with_field(record, "id", head.id, old)
         if head.first_appended is UNSET or head.first_appended is None:
             record = with_field(record, "first_appended", append_time, head.first_appended)

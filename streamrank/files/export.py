@@ -11,34 +11,46 @@ from typing import BinaryIO
 
 from streamrank.engine.fold import MISROUTED
 from streamrank.engine.replay import NoSuchBoard, Progress, batches, concerning, new_fold
+from streamrank.engine.strays import UNCOPIED, Census
 from streamrank.files.envelope import Unwrapped, unwrap, wrap
 from streamrank.files.records import BadFile, batched
-from streamrank.log.port import Batch, Log, Topic, home
+from streamrank.log.port import Batch, Log, Readable, Topic, home
 from streamrank.messages import codec
 
 
 async def export(log: Log, out: BinaryIO, board: str | None = None, progress: Progress | None = None) -> int:
-    """Writes every record, rejected ones marked as such, and returns how many."""
-    count = 0
+    """Writes every record, rejected ones marked as such, and returns how many.
+
+    A stray's copy stands for it. The strays without one come last, as their copies will.
+    """
+    count, census = 0, Census(log)
     for partition in await log.partitions_of(Topic.EVENTS) if board is None else [home(log, board)]:
         fold = new_fold(log, partition)
         async for batch in batches(log, partition, progress=progress):
-            rejects = fold.apply(batch.values, batch.offsets, batch.times).rejects
+            refused = fold.apply(batch.values, batch.offsets, batch.times).rejects
+            rejects, strays = census.add(partition, batch, refused)
+            left_out = {stray.offset for stray in strays}
             reasons = {reject.offset: reject.reason for reject in rejects}
             records = list(zip(batch.offsets, batch.times, batch.values, strict=True))
             if board is not None:
                 records = [records[index] for index in concerning(board, batch.values)]
             lines = [
-                wrap(partition, offset, time, value, reasons.get(offset)) for offset, time, value in records
+                wrap(partition, offset, time, value, reasons.get(offset))
+                for offset, time, value in records
+                if offset not in left_out
             ]
             out.write(b"\n".join([*lines, b""]))
             count += len(lines)
         if board is not None and not fold.has(board):
             raise NoSuchBoard(f"the log has no board {board!r}")
+    if board is None:
+        async for record in census.read_uncopied():
+            out.write(wrap(*record, UNCOPIED) + b"\n")
+            count += 1
     return count
 
 
-class ExportedLog:
+class ExportedLog(Readable):
     """Keeps the partitions, offsets and append times of the original. The file may be gzipped."""
 
     checks_routing = False

@@ -33,6 +33,9 @@ class BaseLog(Log):
             _check_records(topic, some)
         return await self._write(topic, records)
 
+    async def probe(self) -> None:
+        await self.bounds(Topic.EVENTS, 0)
+
     @abstractmethod
     async def _write(self, topic: Topic, records: Mapping[int, Sequence[Record]]) -> dict[int, Sequence[int]]:
         """`append_all`, for records that are known to be acceptable."""

@@ -67,11 +67,26 @@ class Batch:
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Forwarding:
+    """From where on records on the wrong partition are forwarded. Earlier ones may have been sent again."""
+
+    # Where each partition then ended.
+    ends: tuple[int, ...] = ()
+    # In epoch milliseconds. It tells the records of a topic that was since created again.
+    time: int = 0
+
+    def covers(self, partition: int, offset: int, append_time: int) -> bool:
+        return partition >= len(self.ends) or offset >= self.ends[partition] or append_time > self.time
+
+
 class Readable(Protocol):
     """Enough to replay. An export file provides it too."""
 
     # Whether a record can be on the wrong partition.
     checks_routing: bool = True
+    # None where nothing is forwarded: only streamrank writes to an embedded log.
+    forwarding: Forwarding | None = None
 
     @property
     def partitions(self) -> int:
@@ -103,6 +118,9 @@ class Log(Readable, Protocol):
         self, topic: Topic, records: Mapping[int, Sequence[Record]]
     ) -> dict[int, Sequence[int]]:
         """`append` to several partitions, giving each record's offset: other writers' may lie between."""
+
+    async def probe(self) -> None:
+        """Raises LogUnavailable if the log does not answer, or is known to take no writes."""
 
     async def close(self) -> None: ...
 

@@ -1,43 +1,105 @@
 """Boards that wait their turn."""
 
-from collections import OrderedDict
-from collections.abc import Iterable
+from collections import OrderedDict, deque
+from collections.abc import Callable, Collection, Container, Iterator
 
 from streamrank.engine.fold import Fold
 from streamrank.engine.state import BoardState
+from streamrank.processor.lanes import LANES, LIGHT, LIMITS_S, lane_of
 
-# A round ends at this many boards or events, whichever comes first.
-_ROUND_BOARDS = 500
-_ROUND_EVENTS = 50_000
+# Of a round, the most that goes to the boards named last, and to boards that are only rechecked.
+_LATEST_SHARE, _RECHECK_SHARE = 0.1, 0.2
 
 
 class Backlog:
-    """First come, first served, so that no board starves. Boards with news go before those only rechecked."""
+    """First come, first served, so that no board starves. But each round also has room for the boards that
+    were named last, so that a live vote waits neither for a flood of boards nor for a `*` event's sweep.
 
-    def __init__(self, fold: Fold) -> None:
-        self._fold = fold
-        self._changed: OrderedDict[str, None] = OrderedDict()
+    Every board enters by the first lane, and is weighed only when its turn comes.
+    """
+
+    def __init__(
+        self, fold: Fold, most: int, cost: Callable[[BoardState], float], in_thread: Container[str]
+    ) -> None:
+        self._fold, self._most, self._cost, self._in_thread = fold, most, cost, in_thread
+        self._changed: list[OrderedDict[str, None]] = [OrderedDict() for _ in LANES]
+        self._latest: deque[str] = deque(maxlen=max(int(most * _LATEST_SHARE), 1))
         self._unchecked: OrderedDict[str, None] = OrderedDict()
+        self._sweep_is_due = False
+        # The boards of each lane's last round, until it is done; and those that came up meanwhile.
+        self._taken: list[Collection[str]] = [() for _ in LANES]
+        self._held: set[str] = set()
 
     def __len__(self) -> int:
-        return len(self._changed) + len(self._unchecked)
+        return sum(map(len, self._changed)) + len(self._unchecked) + len(self._held)
 
-    def add(self, boards: Iterable[str]) -> None:
-        self._changed.update(dict.fromkeys(boards))
+    def has_work(self, lane: int) -> bool:
+        return bool(self._changed[lane] or (lane == LIGHT and (self._unchecked or self._sweep_is_due)))
 
-    def recheck(self, boards: Iterable[str]) -> None:
-        self._unchecked.update(dict.fromkeys(boards))
+    def add(self, boards: Collection[str]) -> None:
+        self._changed[LIGHT].update(dict.fromkeys(boards))
+        self._latest += boards
 
-    def take_round(self, most: int = _ROUND_BOARDS) -> list[BoardState]:
+    def recheck_all(self) -> None:
+        """A sweep under way ends first, so that a stream of `*` events starves no board."""
+        self._sweep_is_due = True
+
+    def take_round(self, lane: int, share: float = 1.0) -> list[BoardState]:
+        """`share` is the part of a full round of the first lane that this partition may have."""
         taken: dict[str, BoardState] = {}
-        # Each queue has its share of every round.
-        for queue, share in ((self._changed, most), (self._unchecked, most // 5)):
-            events = 0
-            for _ in range(min(share, len(queue))):
-                name = queue.popitem(last=False)[0]
-                if self._fold.has(name):
-                    taken[name] = self._fold.board(name)
-                    events += taken[name].events
-                if events >= _ROUND_EVENTS:
-                    break
+        if lane == LIGHT:
+            if self._sweep_is_due and not self._unchecked:
+                self._unchecked, self._sweep_is_due = OrderedDict.fromkeys(self._fold.names()), False
+            for names, part in (
+                (self._latest_changed(), _LATEST_SHARE),
+                (_oldest(self._changed[LIGHT]), 1.0),
+                (_oldest(self._unchecked), _RECHECK_SHARE),
+            ):
+                self._take(LIGHT, names, part * share, taken)
+        else:
+            self._take(lane, _oldest(self._changed[lane]), 0, taken)
+        self._taken[lane] = taken.keys()
         return list(taken.values())
+
+    def done(self, lane: int) -> None:
+        self._taken[lane] = ()
+        self.offer_held()
+
+    def offer_held(self) -> None:
+        """Call it when a round or a thread has let go of boards."""
+        free = [name for name in self._held if not self._is_busy(name)]
+        self._held.difference_update(free)
+        self.add(free)
+
+    def _take(self, lane: int, names: Iterator[str], part: float, taken: dict[str, BoardState]) -> None:
+        """Looks at one board, and at more until that part of a round is used."""
+        count, seconds = self._most * part, LIMITS_S[LIGHT] * part
+        for name in names:
+            if self._is_busy(name):
+                self._held.add(name)
+            elif name not in taken and self._fold.has(name):
+                board = self._fold.board(name)
+                cost = self._cost(board)
+                if (right := lane_of(cost)) > lane:
+                    self._changed[right][name] = None
+                else:
+                    taken[name] = board
+                    seconds -= cost
+            count -= 1
+            if count <= 0 or seconds <= 0:
+                return
+
+    def _is_busy(self, name: str) -> bool:
+        return name in self._in_thread or any(name in names for names in self._taken)
+
+    def _latest_changed(self) -> Iterator[str]:
+        changed = self._changed[LIGHT]
+        while self._latest:
+            if (name := self._latest.pop()) in changed:
+                del changed[name]
+                yield name
+
+
+def _oldest(queue: OrderedDict[str, None]) -> Iterator[str]:
+    while queue:
+        yield queue.popitem(last=False)[0]

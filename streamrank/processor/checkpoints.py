@@ -18,7 +18,6 @@ from streamrank.messages.outputs import ALGORITHM
 from streamrank.processor.identity import Identity
 from streamrank.processor.outbox import Outbox
 from streamrank.store import snapshot
-from streamrank.tables.published import read_table
 
 MANIFEST_KEY = b"manifest"
 _VERSION = f"{ALGORITHM}/{snapshot.FORMAT}"
@@ -42,24 +41,23 @@ class _Unusable(Exception):
 
 class Checkpoints:
     def __init__(self, log: Log, fold: Fold, outbox: Outbox) -> None:
-        self._log, self._fold, self._outbox = log, fold, outbox
+        self._log, self._fold, self.outbox = log, fold, outbox
         self._snapshots = snapshot.Snapshots(fold.ledger)
         self._head = _NO_CHUNK
         # The boards named since the last checkpoint, and the position that it covers.
         self.changed: set[str] = set()
         self.position = 0
 
-    async def restore(self) -> Identity | None:
+    async def restore(self, table: dict[bytes, bytes]) -> Identity | None:
         """Loads the checkpoint into the empty fold, if it is good, and deletes the chunks not in use."""
         partition = self._fold.lens.partition
-        table = await read_table(self._log, Topic.CHECKPOINTS, partition)
         try:
             manifest = await self._manifest(table)
             keys = _chain(table, manifest.head)
         except _Unusable as cause:
             if table:
                 _logger.warning("partition %d: replaying the log, because %s", partition, cause)
-            self._outbox.add(Topic.CHECKPOINTS, [(key, None) for key in table])
+            self.outbox.add(Topic.CHECKPOINTS, [(key, None) for key in table])
             return None
         delta = bytearray()
         for key in keys:
@@ -68,14 +66,14 @@ class Checkpoints:
             if chunk[_KEY_BYTES]:
                 self._snapshots.load(delta)
                 delta = bytearray()
-        self._outbox.add(Topic.CHECKPOINTS, [(key, None) for key in table if key != MANIFEST_KEY])
+        self.outbox.add(Topic.CHECKPOINTS, [(key, None) for key in table if key != MANIFEST_KEY])
         self._head = manifest.head
         self._fold.position = self.position = manifest.position
         _logger.info("partition %d: restored up to offset %d", partition, self.position)
         return manifest.identity
 
     def save(self, identity: Identity) -> None:
-        """Queues a checkpoint behind the outputs already queued, with its manifest last."""
+        """Queues a checkpoint, with its manifest last."""
         delta = memoryview(self._snapshots.delta(self.changed))
         chunks: list[Record] = []
         for start in range(0, len(delta), _CHUNK_BYTES):
@@ -86,8 +84,8 @@ class Checkpoints:
             chunks.append((self._head, chunk))
         self.changed, self.position = set(), self._fold.position
         manifest = _Manifest(_VERSION, self._log.partitions, self.position, identity, self._head)
-        self._outbox.add(Topic.CHECKPOINTS, chunks)
-        self._outbox.add(Topic.CHECKPOINTS, [(MANIFEST_KEY, _sealed(msgspec.json.encode(manifest)))])
+        self.outbox.add(Topic.CHECKPOINTS, chunks)
+        self.outbox.add(Topic.CHECKPOINTS, [(MANIFEST_KEY, _sealed(msgspec.json.encode(manifest)))])
 
     async def _manifest(self, table: Mapping[bytes, bytes]) -> _Manifest:
         record = table.get(MANIFEST_KEY, b"")

@@ -12,6 +12,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
 from streamrank.log.kafka import fetch_in_batches
+from streamrank.log.port import LogError
 
 
 class BatchSchema(faust.Schema):  # type: ignore[type-arg]
@@ -56,6 +57,23 @@ class BatchingConsumer(driver.Consumer):
         with suppress(KafkaError):
             await self._thread.call_thread(self._thread._ensure_consumer().seek, where, offset)
 
+    async def trouble(self) -> BaseException | None:
+        """What has stopped the group's coordinator or the fetcher. Faust never asks, and so waits for ever.
+
+        Asking lets the coordinator try again.
+        """
+        consumer = self._thread._consumer
+        if consumer is None or not hasattr(consumer._coordinator, "check_errors"):
+            return None
+        coordinator = consumer._coordinator
+        if coordinator._coordination_task.done() or consumer._fetcher._fetch_task.done():
+            return LogError("the Kafka consumer stopped; start the worker again")
+        error: BaseException | None = coordinator._pending_exception
+        if error:
+            with suppress(KafkaError):
+                await self._thread.call_thread(coordinator.check_errors)
+        return error
+
     def on_buffer_full(self, tp: TP) -> None:
         """Faust would pause the partition and sleep for a second. The queue holds the fetcher up anyway."""
 
@@ -80,6 +98,10 @@ class BatchingApp(faust.App):
         # `web_enabled=False` is not enough to keep Faust's own server shut. We write through the log port.
         enable_web = False
         enable_kafka_producer = False
+
+    def _init_fixups(self) -> list[Any]:
+        """With DJANGO_SETTINGS_MODULE set, Faust would import Django and set it up."""
+        return []
 
     def _new_consumer(self) -> BatchingConsumer:
         self.transport.Consumer = BatchingConsumer  # type: ignore[misc]

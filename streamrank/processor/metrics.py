@@ -5,6 +5,8 @@ from prometheus_client import Counter, Gauge, Histogram
 RECORDS = Counter("streamrank_records", "Records folded, those replayed at a start included")
 REPEATS = Counter("streamrank_repeats", "Records that repeated an event already counted")
 REJECTS = Counter("streamrank_rejects", "Records sent to the rejects topic")
+FORWARDED = Counter("streamrank_forwarded", "Records copied to the partition of their board")
+PROPOSAL_FAILURES = Counter("streamrank_proposal_failures", "Times that a board's strategy failed to propose")
 FIT_FAILURES = Counter("streamrank_fit_failures", "Rankings published with an error in place of entries")
 REPAIRS = Counter("streamrank_repairs", "Times that someone else's writes were found in the output topics")
 FIT_SECONDS = Histogram(

@@ -1,87 +1,82 @@
 """Everything that the owner of one partition does, as steps over the log port.
 
 Any step may raise LogUnavailable and simply be run again, and a crash between any two writes is repaired
-by the next owner's `synchronise`.
+by the next owner's `synchronise`. Different steps, and one step in different lanes, may run side by side.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from functools import partial
 
 from streamrank.engine.replay import new_fold
-from streamrank.engine.state import BoardState
+from streamrank.engine.strays import sort_out
 from streamrank.log.base import events_gone
 from streamrank.log.port import Batch, Log, LogError, Topic
 from streamrank.messages.events import EVERY_BOARD
 from streamrank.processor import metrics
 from streamrank.processor.checkpoints import Checkpoints
+from streamrank.processor.forwarder import COPIED_KEY, Forwarder
 from streamrank.processor.identity import Identity, Landmark
-from streamrank.processor.outbox import Outbox
+from streamrank.processor.lanes import LIGHT, Lanes, Threads
+from streamrank.processor.outbox import Outbox, Outputs
 from streamrank.processor.proposer import Proposer
 from streamrank.processor.publisher import Publisher
 from streamrank.processor.rejects import Rejects
 from streamrank.processor.tuning import Tuning
+from streamrank.tables.published import read_table
 
-# Far fewer than a round of publishing takes, so that rankings come first when many boards wait.
-_PROPOSED_AT_ONCE = 25
-# Past these, work on a board could hold up the event loop, and goes to a thread.
-_HEAVY_EVENTS, _HEAVY_ENTITIES = 200_000, 350
+# Publishing one vote takes a dozen turns of the event loop, so each turn must be short.
+_FOLDED_AT_ONCE = 4_000
 
 
 class Partition:
-    def __init__(self, log: Log, number: int, tuning: Tuning) -> None:
+    def __init__(self, log: Log, number: int, tuning: Tuning, threads: Threads | None = None) -> None:
         self.number, self._log, self._tuning = number, log, tuning
         self.fold = new_fold(log, number)
-        self._outbox = Outbox(log, number)
-        self.publisher = Publisher(self.fold, self._outbox)
-        self.proposer = Proposer(self.fold, self._outbox, tuning.request_seconds)
-        self._checkpoints = Checkpoints(log, self.fold, self._outbox)
-        self._rejects = Rejects(log, number)
+        self._outputs, self._lanes = Outputs(log, number), Lanes(threads or Threads())
+        self.publisher = Publisher(self.fold, self._outputs, self._lanes)
+        self.proposer = Proposer(self.fold, Outbox(self._outputs), self._lanes, tuning.request_seconds)
+        self._checkpoints = Checkpoints(log, self.fold, Outbox(self._outputs))
+        self.rejects = Rejects(log, number, Outbox(self._outputs))
+        self.forwarder = Forwarder(log, number)
         self._identity: Identity | None = None
         # A partition added after the log's creation holds no boards, and so has no tables.
         self._has_tables = number < log.partitions
         self._restored = False
         # Whether we know what the tables hold. Nothing is published until we do.
         self.synchronised = False
-        # The end of the log, as last heard.
-        self.end = 0
-        self.position_at_inspection = -1
-        # The first guards the fold. The second keeps the writes in order, and is always taken first.
-        self._folding, self._writing = asyncio.Lock(), asyncio.Lock()
+        # The end of the log, as last heard, and how many batches were taken from it.
+        self.end = self.batches = 0
+        self._folding, self._saving = asyncio.Lock(), asyncio.Lock()
 
     @property
     def lag(self) -> int:
         return max(0, self.end - self.fold.position)
 
-    @property
-    def has_news(self) -> bool:
-        return bool(self.publisher.backlog or self._rejects.waiting or self._outbox)
-
-    @property
-    def _unsaved(self) -> int:
-        return self.fold.position - self._checkpoints.position
+    def has_news(self, lane: int = LIGHT) -> bool:
+        return self.publisher.has_work(lane) or (lane == LIGHT and bool(self.rejects.outbox))
 
     async def synchronise(self) -> None:
         """Restores, catches up with the log, and queues whatever the tables lack."""
-        async with self._writing, self._folding:
+        async with self._folding:
             self.synchronised = False
-            self._outbox.add(Topic.OPEN, self.proposer.tombstones())
-            await self._outbox.flush()
+            # A thread may still be fitting for the last publisher. What it finds goes nowhere.
+            self.publisher.abandon()
+            self.publisher = Publisher(self.fold, self._outputs, self._lanes)
             await self._read_bounds()
             if not self._restored:
-                await self._rejects.load()
-                if self._has_tables:
-                    self._identity = await self._checkpoints.restore()
-                self._restored = True
+                await self._restore()
             if self._has_tables:
-                self.proposer.adopt(await self._outbox.read(Topic.OPEN))
-                ratings = await self._outbox.read(Topic.RATINGS)
-                rankings = await self._outbox.read(Topic.RANKINGS)
+                await self._adopt_requests()
+                ratings = await self._outputs.read(Topic.RATINGS)
+                rankings = await self._outputs.read(Topic.RANKINGS)
             # The bounds are read after the tables, so that nothing published lies ahead of us.
             await self._read_bounds()
             await self._read_up_to(self.end, after_each=self._keep_progress)
             if self._has_tables:
                 self.publisher.adopt(ratings, rankings)
+                await self.publisher.outboxes[LIGHT].flush()
                 self.proposer.recheck()
             self.synchronised = True
 
@@ -89,47 +84,74 @@ class Partition:
         """Takes a batch from anywhere in the log: what is folded already is skipped, and a hole is read."""
         async with self._folding:
             await self._read_up_to(batch.offsets[0])
-            if batch.offsets[-1] >= self.fold.position:
-                seen = batch.index_of(self.fold.position)
-                self._fold(batch.part(seen) if seen else batch)
+            await self._fold(batch, batch.index_of(self.fold.position))
+            await self.forwarder.flush()
 
     async def catch_up(self) -> None:
         async with self._folding:
             await self._read_up_to(self.end)
 
-    async def publish(self) -> None:
-        """One bounded round."""
-        async with self._writing:
-            await self._outbox.flush()
-            async with self._folding:
-                self._outbox.add(Topic.REJECTS, self._rejects.take())
-                await _compute(self.publisher.publish, self.publisher.backlog.take_round())
-            await self._outbox.flush()
+    async def publish(self, lane: int = LIGHT, share: float = 1.0) -> float:
+        """One bounded round. Gives the seconds of processor time that it took."""
+        publisher, took = self.publisher, 0.0
+        outbox = publisher.outboxes[lane]
+        if not outbox:
+            boards = publisher.backlog.take_round(lane, share)
+            took = await self._lanes.run(lane, "publish", partial(publisher.publish, outbox), boards)
+            self._offer_held()
+        # Whoever sees a ranking can then tell whether a record up to its offset was rejected.
+        await self.rejects.outbox.flush()
+        await outbox.flush()
+        publisher.backlog.done(lane)
+        return took
 
-    async def propose(self, now: float) -> None:
-        """One bounded round."""
-        async with self._writing:
-            await self._outbox.flush()
-            async with self._folding:
-                boards = self.proposer.backlog.take_round(_PROPOSED_AT_ONCE)
-                await _compute(lambda some: self.proposer.propose(some, now), boards)
-            await self._outbox.flush()
+    async def propose(self, now: float, lane: int = LIGHT, share: float = 1.0) -> float:
+        """As `publish`."""
+        proposer = self.proposer
+        await proposer.outbox.flush()
+        if not self.synchronised:
+            return 0.0
+        boards = proposer.backlog.take_round(lane, share)
+        took = await self._lanes.run(lane, "propose", proposer.fill, boards)
+        proposer.send(boards, now)
+        proposer.backlog.done(lane)
+        self._offer_held()
+        await proposer.outbox.flush()
+        return took
 
     async def checkpoint(self, *, final: bool = False) -> None:
-        if self._unsaved >= (1 if final else self._tuning.checkpoint_records):
-            async with self._writing, self._folding:
-                await self._save()
+        await self._save(1 if final else self._tuning.checkpoint_records)
 
     async def inspect(self, *, thoroughly: bool) -> None:
         """Checks that the log is whole and is the one folded, and that nobody else wrote to the tables."""
-        async with self._writing:
-            await self._read_bounds()
-            if thoroughly:
-                await self._check_identity()
-            await self._outbox.flush()
-            if await self._outbox.disturbed():
-                metrics.REPAIRS.inc()
-                self.synchronised = False
+        await self._read_bounds()
+        if thoroughly:
+            await self._check_identity()
+        if await self._outputs.disturbed():
+            metrics.REPAIRS.inc()
+            self.synchronised = False
+
+    async def _restore(self) -> None:
+        await self.rejects.load()
+        prefix = b"" if self._has_tables else COPIED_KEY
+        table = await read_table(self._log, Topic.CHECKPOINTS, self._outputs.partition, prefix)
+        self.forwarder.load(table)
+        if self._has_tables:
+            table = {key: value for key, value in table.items() if not key.startswith(COPIED_KEY)}
+            self._identity = await self._checkpoints.restore(table)
+        self._restored = True
+
+    async def _adopt_requests(self) -> None:
+        """A thread's requests may be queued during the read, and the table would then lack them."""
+        while True:
+            await self.proposer.outbox.flush()
+            table = await self._outputs.read(Topic.OPEN)
+            if not self.proposer.outbox:
+                return self.proposer.adopt(table)
+
+    def _offer_held(self) -> None:
+        self.publisher.backlog.offer_held()
+        self.proposer.backlog.offer_held()
 
     async def _read_bounds(self) -> None:
         position = self.fold.position
@@ -156,48 +178,50 @@ class Partition:
                 self._log.read(Topic.EVENTS, self.number, self.fold.position, end)
             ) as reading:
                 async for batch in reading:
-                    self._fold(batch)
-                    if after_each:
-                        await after_each()
+                    await self._fold(batch)
+                    await (after_each or self.forwarder.flush)()
             # What lay between the last record and `end` was transaction markers and aborted records.
             self.fold.position = end
 
     async def _keep_progress(self) -> None:
         """A long replay saves as it goes, so that a crash does not waste it."""
-        self._outbox.add(Topic.REJECTS, self._rejects.take())
-        await self._outbox.flush()
-        if self._unsaved >= 10 * self._tuning.checkpoint_records:
-            await self._save()
+        await self._save(10 * self._tuning.checkpoint_records)
 
-    def _fold(self, batch: Batch) -> None:
+    async def _fold(self, batch: Batch, start: int = 0) -> None:
+        for first in range(start, len(batch.offsets), _FOLDED_AT_ONCE):
+            if first > start:
+                await asyncio.sleep(0)
+            self._fold_part(batch.part(first, first + _FOLDED_AT_ONCE))
+        self.batches += 1
+
+    def _fold_part(self, batch: Batch) -> None:
         folded = self.fold.apply(batch.values, batch.offsets, batch.times)
         first = self._identity.first if self._identity else Landmark.of(batch, 0)
         self._identity = Identity(first, Landmark.of(batch, -1))
         self._checkpoints.changed |= folded.boards
-        self._rejects.add(folded.rejects, self._identity)
-        self.proposer.close(folded.closed)
-        changed = self.fold.names() if EVERY_BOARD in folded.boards else folded.boards
-        self.publisher.backlog.add(changed)
-        self.proposer.backlog.add(changed)
+        if folded.rejects:
+            rejects, strays = sort_out(self._log, batch, folded.rejects)
+            self.rejects.add(rejects, self._identity)
+            self.forwarder.add(strays)
+        if folded.closed:
+            self.proposer.delete_closed(folded.boards)
+        for backlog in (self.publisher.backlog, self.proposer.backlog):
+            backlog.add(folded.boards)
+            if EVERY_BOARD in folded.boards:
+                backlog.recheck_all()
         metrics.RECORDS.inc(len(batch.offsets))
         metrics.REPEATS.inc(folded.repeats)
 
-    async def _save(self) -> None:
-        """Rejects and closed requests go first: unlike rankings, a restart cannot find that they are due."""
-        if self._identity and self._has_tables:
-            await self._check_identity()
-            self._outbox.add(Topic.REJECTS, self._rejects.take())
-            self._outbox.add(Topic.OPEN, self.proposer.tombstones())
-            self._checkpoints.save(self._identity)
-            await self._outbox.flush()
-
-
-async def _compute(work: Callable[[Sequence[BoardState]], None], boards: Sequence[BoardState]) -> None:
-    if not any(board.events > _HEAVY_EVENTS or board.entities > _HEAVY_ENTITIES for board in boards):
-        return work(boards)
-    computing = asyncio.create_task(asyncio.to_thread(work, boards))
-    try:
-        return await asyncio.shield(computing)
-    finally:
-        # A thread cannot be cancelled, and the caller's lock must outlast it.
-        await asyncio.wait([computing])
+    async def _save(self, worth_it: int) -> None:
+        """Takes a checkpoint if that many records are new, and sends what failed writes left behind."""
+        checkpoints = self._checkpoints
+        async with self._saving:
+            if self._identity and self._has_tables and self.fold.position - checkpoints.position >= worth_it:
+                await self._check_identity()
+                checkpoints.save(self._identity)
+            # These go first: unlike rankings, a start from the checkpoint cannot find that they are due.
+            await self.forwarder.flush()
+            await self.rejects.outbox.flush()
+            await self.proposer.outbox.flush()
+            checkpoints.outbox.add(Topic.CHECKPOINTS, self.forwarder.note())
+            await checkpoints.outbox.flush()

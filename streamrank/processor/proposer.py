@@ -1,25 +1,32 @@
 """Keeps each board's requests filled, and sends unanswered ones again."""
 
 import heapq
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from streamrank.engine.fold import Fold
-from streamrank.engine.requests import question_of
 from streamrank.engine.state import BoardState
 from streamrank.log.port import Record, Topic
 from streamrank.messages import codec
 from streamrank.messages.outputs import Request
+from streamrank.processor import metrics
 from streamrank.processor.backlog import Backlog
+from streamrank.processor.lanes import LIGHT, Lanes, lane_of
 from streamrank.processor.outbox import Outbox
 
+# Far fewer than a round of publishing takes, so that rankings come first when many boards wait.
+_ROUND_BOARDS = 25
 # Without `open_requests`, a board has one open for each entity, within these bounds.
 _FEWEST_OPEN, _MOST_OPEN = 3, 100
+# A rough time for each pair in the requests that a board's settings call for.
+_S_A_PAIR = 2e-5
 _BACKOFF = 4
 # Less than the retention of the requests topic, so that a judge who comes late still finds work.
 _LONGEST_LIFE_S = 20 * 3600.0
 _RESENT_AT_ONCE = 5_000
+_logger = logging.getLogger(__name__)
 
 
 class _Expiry(NamedTuple):
@@ -30,19 +37,22 @@ class _Expiry(NamedTuple):
 
 
 class Proposer:
-    def __init__(self, fold: Fold, outbox: Outbox, life: float) -> None:
-        self._fold, self._outbox, self._life = fold, outbox, life
-        self.backlog = Backlog(fold)
+    """`fill` changes a board's open requests, in any thread. The rest makes the table follow them."""
+
+    def __init__(self, fold: Fold, outbox: Outbox, lanes: Lanes, life: float) -> None:
+        self._fold, self.outbox, self._lanes, self._life = fold, outbox, lanes, life
+        self.backlog = Backlog(fold, _ROUND_BOARDS, self._cost, lanes.in_thread)
         self.open_count = 0
         self._expiries: list[_Expiry] = []
-        self._closed: list[str] = []
-        # Only on these boards does a request outlive the retirement of its entity, until it expires.
-        self._budgeted: set[str] = set()
+        # By board, the ids in the table once the outbox is flushed.
+        self._in_table: dict[str, set[str]] = {}
+        self._failing: set[str] = set()
 
     def adopt(self, table: Mapping[bytes, bytes]) -> None:
         """Takes over the open requests. Call it before folding on, so that their answers close them."""
-        for board in {expiry.board for expiry in self._expiries}:
+        for board in self._in_table:
             self._fold.board(board).requests.open.clear()
+        self._in_table = {}
         strangers: list[Record] = []
         together: dict[tuple[float, str], list[str]] = {}
         for key, value in table.items():
@@ -51,8 +61,9 @@ class Proposer:
                 strangers.append((key, None))
                 continue
             self._fold.board(request.board).requests.open[request.id] = request
+            self._in_table.setdefault(request.board, set()).add(request.id)
             together.setdefault((request.expires.timestamp(), request.board), []).append(request.id)
-        self._outbox.add(Topic.OPEN, strangers)
+        self.outbox.add(Topic.OPEN, strangers)
         self._expiries = sorted(
             _Expiry(due, self._life, board, tuple(ids)) for (due, board), ids in together.items()
         )
@@ -60,58 +71,73 @@ class Proposer:
 
     def recheck(self) -> None:
         """Call it once caught up. Requests for a board that this log does not have are closed."""
-        for board in {expiry.board for expiry in self._expiries if not self._fold.has(expiry.board)}:
-            requests = self._fold.board(board).requests.open
-            self.close(requests)
-            requests.clear()
-        self.backlog.recheck(self._fold.names())
+        absent = [board for board in self._in_table if not self._fold.has(board)]
+        for board in absent:
+            self._fold.board(board).requests.open.clear()
+        self.delete_closed(absent)
+        self.backlog.recheck_all()
 
-    def close(self, request_ids: Iterable[str]) -> None:
-        self._closed += request_ids
-
-    def has_work(self, now: float) -> bool:
-        return bool(self.backlog or self._closed or (self._expiries and self._expiries[0].due <= now))
-
-    def propose(self, boards: Sequence[BoardState], now: float) -> None:
-        """The table goes first, so that a request which a judge has seen always counts against the budget."""
-        sent: list[Request] = []
+    def delete_closed(self, boards: Iterable[str]) -> None:
+        tombstones: list[Record] = []
         for board in boards:
-            before = list(board.requests.open)
-            new = self._fill(board)
-            self.close(request for request in before if request not in board.requests.open)
+            if ids := self._in_table.get(board):
+                closed = ids.difference(self._fold.board(board).requests.open)
+                ids -= closed
+                tombstones += [(request.encode(), None) for request in closed]
+        self.open_count -= len(tombstones)
+        self.outbox.add(Topic.OPEN, tombstones)
+
+    def has_work(self, lane: int, now: float) -> bool:
+        is_due = bool(self.outbox or (self._expiries and self._expiries[0].due <= now))
+        return self.backlog.has_work(lane) or (lane == LIGHT and is_due)
+
+    def fill(self, boards: Sequence[BoardState]) -> None:
+        """A strategy that fails leaves its own board without new requests, and stops no other."""
+        for board in boards:
+            try:
+                wanted = _wanted(board, len(board.evidence.active))
+                board.propose(wanted, most_open=wanted)
+                board.trim()
+                self._failing.discard(board.name)
+            except Exception:
+                metrics.PROPOSAL_FAILURES.inc()
+                if board.name not in self._failing:
+                    self._failing.add(board.name)
+                    _logger.exception("board %r: its strategy failed to propose", board.name)
+
+    def send(self, boards: Sequence[BoardState], now: float) -> None:
+        """Queues what `fill` changed on these boards, and the requests whose time is up.
+
+        The table goes first, so that the next owner knows of every request which a judge has seen.
+        """
+        sent = self._expired(now)
+        for board in boards:
+            known = self._in_table.setdefault(board.name, set())
+            new = [request for request in board.requests.snapshot() if request.id not in known]
+            known.update(request.id for request in new)
             self.open_count += len(new)
             sent += self._scheduled(new, now, self._life)
-            board.trim()
-        sent += self._expired(now)
         records: list[Record] = [(request.id.encode(), codec.encode(request)) for request in sent]
-        self._outbox.add(Topic.OPEN, records + self.tombstones())
-        self._outbox.add(Topic.REQUESTS, records)
+        self.outbox.add(Topic.OPEN, records)
+        self.delete_closed(board.name for board in boards)
+        self.outbox.add(Topic.REQUESTS, records)
 
-    def tombstones(self) -> list[Record]:
-        closed, self._closed = self._closed, []
-        self.open_count -= len(closed)
-        return [(request.encode(), None) for request in closed]
-
-    def _fill(self, board: BoardState) -> list[Request]:
-        evidence = board.evidence
-        if evidence.settings.budget is not None:
-            self._budgeted.add(board.name)
-        wanted = evidence.settings.open_requests or min(max(len(evidence.active), _FEWEST_OPEN), _MOST_OPEN)
-        return board.propose(wanted, most_open=wanted)
+    def _cost(self, board: BoardState) -> float:
+        cost = self._lanes.cost(board)
+        if lane_of(cost) != LIGHT:
+            return cost
+        size = board.evidence.settings.list_size
+        return cost + _S_A_PAIR * _wanted(board, board.entities) * size * (size - 1) / 2
 
     def _expired(self, now: float) -> list[Request]:
         again: list[Request] = []
         while self._expiries and self._expiries[0].due <= now and len(again) < _RESENT_AT_ONCE:
             _, life, name, ids = heapq.heappop(self._expiries)
-            board = self._fold.board(name)
-            requests = board.requests.open
-            if name in self._budgeted:
-                stale = [
-                    id_ for id_ in ids if id_ in requests and not question_of(requests[id_], board.evidence)
-                ]
-                self.close(requests.pop(id_).id for id_ in stale)
+            requests = self._fold.board(name).requests
+            if requests.close_obsolete(ids):
+                self.delete_closed([name])
                 self.backlog.add([name])
-            unanswered = [requests[id_] for id_ in ids if id_ in requests]
+            unanswered = [request for request in map(requests.open.get, ids) if request]
             again += self._scheduled(unanswered, now, min(life * _BACKOFF, _LONGEST_LIFE_S))
         return again
 
@@ -123,3 +149,7 @@ class Proposer:
             ids = tuple(request.id for request in requests)
             heapq.heappush(self._expiries, _Expiry(now + life, life, requests[0].board, ids))
         return requests
+
+
+def _wanted(board: BoardState, entities: int) -> int:
+    return board.evidence.settings.open_requests or min(max(entities, _FEWEST_OPEN), _MOST_OPEN)

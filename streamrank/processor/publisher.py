@@ -1,5 +1,6 @@
 """Turns standings into the records that bring the ratings and rankings tables up to date."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,9 +18,12 @@ from streamrank.messages import codec
 from streamrank.messages.outputs import Rating, rating_key
 from streamrank.processor import metrics
 from streamrank.processor.backlog import Backlog
-from streamrank.processor.outbox import Outbox
+from streamrank.processor.lanes import LANES, LIGHT, Lanes
+from streamrank.processor.outbox import Outbox, Outputs
 
+_ROUND_BOARDS = 500
 _WORTH_WRITING = 0.05
+_logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -37,12 +41,21 @@ class _Heading(msgspec.Struct):
 
 
 class Publisher:
-    def __init__(self, fold: Fold, outbox: Outbox) -> None:
-        self._fold, self._outbox = fold, outbox
-        self.backlog = Backlog(fold)
+    def __init__(self, fold: Fold, outputs: Outputs, lanes: Lanes) -> None:
+        self._fold = fold
+        self.outboxes = [Outbox(outputs) for _ in LANES]
+        self.backlog = Backlog(fold, _ROUND_BOARDS, lanes.cost, lanes.in_thread)
         self.unjoined_clicks: dict[str, int] = {}
+        self._failing: set[str] = set()
         self._rows: dict[str, _Rows] = {}
         self._ranking_hashes: dict[str, int] = {}
+
+    def has_work(self, lane: int) -> bool:
+        return self.backlog.has_work(lane) or bool(self.outboxes[lane])
+
+    def abandon(self) -> None:
+        for outbox in self.outboxes:
+            outbox.abandon()
 
     def adopt(self, ratings: Mapping[bytes, bytes], rankings: Mapping[bytes, bytes]) -> None:
         """Starts from what the tables hold. Whatever does not belong to a board of this log is deleted."""
@@ -55,22 +68,23 @@ class Publisher:
             else:
                 rows[row.board].append(row)
         self._rows = {board: _laid_out(some) for board, some in rows.items()}
-        self._outbox.add(Topic.RATINGS, strangers)
+        self.outboxes[LIGHT].add(Topic.RATINGS, strangers)
 
         keys = {board.encode(): board for board in self._fold.names()}
         stale, self._ranking_hashes = [key for key in rankings if key not in keys], {}
         for key, board in keys.items():
             state, heading = self._fold.board(board), codec.decode_output(rankings.get(key, b""), _Heading)
-            looks_current = heading == _Heading(state.offset, state.events)
-            (self.backlog.recheck if looks_current else self.backlog.add)([board])
+            if heading != _Heading(state.offset, state.events):
+                self.backlog.add([board])
             if heading and heading.offset > state.offset:
                 # From another log. Readers keep the highest offset, until a tombstone.
                 stale.append(key)
             elif heading:
                 self._ranking_hashes[board] = hash(rankings[key])
-        self._outbox.add(Topic.RANKINGS, [(key, None) for key in stale])
+        self.backlog.recheck_all()
+        self.outboxes[LIGHT].add(Topic.RANKINGS, [(key, None) for key in stale])
 
-    def publish(self, boards: Sequence[BoardState]) -> None:
+    def publish(self, outbox: Outbox, boards: Sequence[BoardState]) -> None:
         """Rows go before rankings, so that a reader who sees a ranking can trust the table up to it."""
         rows: list[Record] = []
         rankings: list[Record] = []
@@ -79,15 +93,19 @@ class Publisher:
                 heading, record = standings.heading, standings.published()
                 if heading.error:
                     metrics.FIT_FAILURES.inc()
+                    if heading.board not in self._failing:
+                        _logger.error("board %r could not be ranked: %s", heading.board, heading.error)
+                    self._failing.add(heading.board)
                 else:
+                    self._failing.discard(heading.board)
                     rows += self._changed_rows(standings)
                 if self._ranking_hashes.get(heading.board) != hash(record):
                     self._ranking_hashes[heading.board] = hash(record)
                     rankings.append((heading.board.encode(), record))
                 if heading.unjoined_clicks or heading.board in self.unjoined_clicks:
                     self.unjoined_clicks[heading.board] = heading.unjoined_clicks
-        self._outbox.add(Topic.RATINGS, rows)
-        self._outbox.add(Topic.RANKINGS, rankings)
+        outbox.add(Topic.RATINGS, rows)
+        outbox.add(Topic.RANKINGS, rankings)
 
     def _changed_rows(self, new: Standings) -> list[Record]:
         board = new.heading.board

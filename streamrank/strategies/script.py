@@ -60,6 +60,9 @@ class Run(Generic[T]):
         try:
             self._unanswered += next(self._script) if winners is None else self._script.send(winners)
         except StopIteration as finished:
+            # A script that once raised gives nothing from then on, and `advance` would wait for ever.
+            if finished.value is None:
+                raise RuntimeError("the strategy's script has failed") from None
             self.result = finished.value
 
 

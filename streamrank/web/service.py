@@ -9,7 +9,6 @@ from fastapi.responses import FileResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from streamrank.log.port import Topic
 from streamrank.web import metrics
 from streamrank.web.access import ROLES, Caller, Role
 from streamrank.web.gateway import caller_of, gateway_of, needs
@@ -69,7 +68,7 @@ async def readyz(request: Request) -> Response:
         raise HTTPException(503, "catching up with the log", {"Retry-After": "1"})
     try:
         async with asyncio.timeout(_PROBE_S):
-            await gateway.connection.log.bounds(Topic.EVENTS, 0)
+            await gateway.connection.log.probe()
     except TimeoutError:
         raise HTTPException(503, "the log does not answer", {"Retry-After": "1"}) from None
     return reply(Status("ready"))

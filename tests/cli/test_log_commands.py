@@ -11,6 +11,7 @@ from streamrank.engine.replay import replay_partition
 from streamrank.log import opened
 from streamrank.log.port import Topic
 from streamrank.processor.hosting import processing
+from streamrank.tables import published
 from tests.support.events import event, settings, vote
 from tests.support.topics import until
 from tests.support.traffic import mixed_records
@@ -36,10 +37,10 @@ def process(url):
             folds = [await replay_partition(log, n) for n in range(log.partitions)]
             offsets = {name: fold.board(name).offset for fold in folds for name in fold.names()}
 
-            async def published():
+            async def is_out():
                 return {ranking.board: ranking.offset for ranking in await published.rankings(log)} == offsets
 
-            await until(published)
+            await until(is_out)
 
     asyncio.run(run())
 

@@ -74,6 +74,7 @@ def broker(kafka_jars, tmp_path_factory):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:slow",
         "create.topic.policy.class.name": "ManagedPolicy",
+        "group.min.session.timeout.ms": 6000,
         "quota.window.num": 2,
         "sasl.enabled.mechanisms": "PLAIN",
         "listener.name.sasl_plaintext.plain.sasl.jaas.config": (
@@ -212,3 +213,13 @@ async def test_writers_readers_and_workers_slow_down_to_a_quota(tenant, monkeypa
         assert [answer for answer in answers if not answer.topics], "no fetch was throttled"
         async with processing(log):
             await published_events(log, 125)
+
+
+async def test_a_refused_join_ends_the_worker_with_the_remedy(tenant, monkeypatch):
+    for operation in ("Read", "Write", "Create", "DescribeConfigs"):
+        await tenant.allow("worker", operation, ".*")
+    tenant.log_in("worker")
+    assert "needs Read on the group" in (await tenant.run("run", "--no-http", fails=True)).stderr
+    await tenant.allow("worker", "Read", "group")
+    monkeypatch.setenv("STREAMRANK_SESSION_SECONDS", "2")
+    assert "group.min.session.timeout.ms" in (await tenant.run("run", "--no-http", fails=True)).stderr

@@ -8,16 +8,19 @@ import orjson
 import pytest
 
 from streamrank.engine.fold import Fold
+from streamrank.engine.replay import replay_partition
 from streamrank.log.port import Batch, LogUnavailable, Topic
 from streamrank.models import bradley_terry
+from streamrank.processor.lanes import LANES, Lanes
 from streamrank.processor.partition import Partition
 from streamrank.processor.tuning import Tuning
-from tests.support.events import settings
+from tests.support.events import event, settings, vote
 from tests.support.faulty_log import Crash, FaultyLog
-from tests.support.outcome import assert_tables_match
+from tests.support.outcome import assert_tables_match, drain
 from tests.support.traffic import mixed_records, pieces, rankings_of
 
 STREAMS, SCHEDULES_EACH = 20, 100
+STEPS = ("accept", "publish", "propose", "checkpoint", "inspect")
 TUNING = Tuning(checkpoint_records=3)
 
 
@@ -30,7 +33,7 @@ def remember_solutions(monkeypatch):
 
 
 async def step(log, owner, name):
-    events = log.records[Topic.EVENTS, 0]
+    events = log.records[Topic.EVENTS, owner.number]
     if not owner.synchronised:
         await owner.synchronise()
     elif name == "accept" and events:
@@ -38,9 +41,11 @@ async def step(log, owner, name):
         offsets, times, _, values = zip(*events[log.random.randrange(len(events)) :], strict=True)
         await owner.accept(Batch(offsets, times, (), values))
     elif name == "publish":
-        await owner.publish()
+        for lane in LANES[: log.random.randint(1, 2)]:
+            await owner.publish(lane)
     elif name == "propose":
-        await owner.propose(now=log.random.uniform(0, 400))
+        for lane in LANES[: log.random.randint(1, 2)]:
+            await owner.propose(log.random.uniform(0, 400), lane)
     elif name == "checkpoint":
         await owner.checkpoint()
     else:
@@ -64,9 +69,7 @@ async def run_schedule(records, seed):
         for _ in range(random.randrange(7)):
             actor = stale if stale and random.random() < 0.3 else owner
             try:
-                await step(
-                    log, actor, random.choice(["accept", "publish", "propose", "checkpoint", "inspect"])
-                )
+                await step(log, actor, random.choice(STEPS))
             except LogUnavailable:
                 pass
             except Crash:
@@ -81,15 +84,14 @@ async def run_schedule(records, seed):
     for _ in range(2):
         await step(log, owner, "inspect")
     await owner.catch_up()
-    while owner.has_news:
-        await owner.publish()
-    while owner.proposer.has_work(now=0):
-        await owner.propose(now=0)
+    await drain(owner)
     return log, owner
 
 
 @pytest.mark.parametrize("stream", range(STREAMS))
-async def test_the_outputs_end_equal_to_a_replay_whatever_fails(stream):
+async def test_the_outputs_end_equal_to_a_replay_whatever_fails(stream, monkeypatch):
+    # Boards move between the event loop and a thread as they grow.
+    monkeypatch.setattr(Lanes, "cost", lambda _, board: 0.2 * (board.events % 4 == stream % 8))
     records = [orjson.dumps(settings("*", strategy="random")), b"garbage"]
     records += mixed_records(Random(stream), 9, boards=("b", "b", "c"), entities=4)
     replay = Fold()
@@ -107,3 +109,58 @@ async def test_the_outputs_end_equal_to_a_replay_whatever_fails(stream):
         except AssertionError as error:
             error.add_note(f"schedule {seed}")
             raise
+
+
+async def run_strays(records, random):
+    """Records land on any of three partitions, of which the last was added later."""
+    log = FaultyLog(random, fault_rate=0.2, partitions=2, added_partitions=1)
+    owners, sent_to = [Partition(log, n, TUNING) for n in range(3)], [[], [], []]
+    for record in records:
+        log.put(Topic.EVENTS, partition := random.randrange(3), [(None, orjson.dumps(record))])
+        sent_to[partition].append(record)
+        for _ in range(random.randrange(8)):
+            actor = random.choice(owners)
+            try:
+                await step(log, actor, random.choice(STEPS))
+            except LogUnavailable:
+                pass
+            except Crash:
+                owners[owners.index(actor)] = Partition(log, actor.number, TUNING)
+        if (mishap := random.randrange(8)) < 3:
+            # The last owner lives on beside the new one.
+            owners.append(owners[mishap])
+            owners[mishap] = Partition(log, mishap, TUNING)
+        elif mishap < 6:
+            (log.compact, log.deliver_late_writes, lambda: damage_a_checkpoint(log))[mishap - 3]()
+    log.deliver_late_writes()
+    log.fault_rate = 0
+    for owner in owners[:3] * 3:
+        await step(log, owner, "inspect")
+        if owner.synchronised:
+            await owner.catch_up()
+            await owner.checkpoint()
+            await drain(owner)
+    return log, sent_to
+
+
+@pytest.mark.parametrize("stream", range(4))
+async def test_each_stray_counts_once_and_in_order_whatever_fails(stream):
+    boards = ["a", "b", "c", "d"]
+    records = [settings("*", strategy="random")]
+    records += [vote("A", "B", board=board, judge=str(n)) for n, board in enumerate(boards * 2)]
+    records += [vote("A", "B", board="a", id="twice"), event("click", "d", impression="i", entity="A")] * 2
+    for seed in range(stream * 40, stream * 40 + 40):
+        log, sent_to = await run_strays(records, Random(seed))
+        counts = {}
+        for partition in (0, 1):
+            replayed = rankings_of(await replay_partition(log, partition))
+            tables = (log.table(topic, partition) for topic in (Topic.RANKINGS, Topic.RATINGS))
+            assert_tables_match(*tables, replayed)
+            counts |= {board: ranking.events for board, ranking in replayed.items()}
+            assert replayed and not log.records[Topic.REJECTS, partition], seed
+            at_home = [orjson.loads(value) for *_, value in log.records[Topic.EVENTS, partition]]
+            arrived = list(dict.fromkeys(e.get("judge") for e in at_home if e["board"] in replayed))
+            for sent in sent_to:
+                judges = [each["judge"] for each in sent if "judge" in each and each["board"] in replayed]
+                assert [judge for judge in arrived if judge in judges] == judges, seed
+        assert counts == {"a": 4, "b": 3, "c": 3, "d": 4}, seed

@@ -1,6 +1,7 @@
 """Real worker processes on a real broker. Each test ends equal to a replay, or in a clear refusal."""
 
 import asyncio
+import resource
 
 import orjson
 import pytest
@@ -10,8 +11,9 @@ from streamrank.log import opened
 from streamrank.log.port import Topic
 from streamrank.processor.checkpoints import MANIFEST_KEY
 from streamrank.tables import published
-from tests.support.commands import streamrank
-from tests.support.events import settings, vote
+from tests.support.commands import STREAMRANK, streamrank
+from tests.support.events import vote
+from tests.support.servers import server
 from tests.support.topics import administering, read_all, until
 
 CAUGHT_UP = "caught up"
@@ -178,37 +180,6 @@ async def test_a_log_whose_start_is_gone_is_refused_even_with_a_checkpoint(site_
             assert "events are gone" in done.stderr
 
 
-async def test_misrouted_records_are_rejected_with_the_remedy_and_the_stream_goes_on(site_at, kafka_url):
-    async with site_at(kafka_url, partitions=2) as site, administering(kafka_url) as admin:
-        await admin.grow("events", 3)
-        stray, wrong = (
-            orjson.dumps(vote("A", "B", board="b0")),
-            1 - site.log.partition_for(Topic.EVENTS, b"b0"),
-        )
-        await site.log.append(
-            Topic.EVENTS, wrong, [(None, stray), (None, orjson.dumps(settings("*", model="elo")))]
-        )
-        await site.log.append(Topic.EVENTS, 2, [(None, stray)])
-        site.worker()
-        await site.send(100)
-        await site.converges()
-
-        async def rejects():
-            found = [
-                orjson.loads(value) for n in (0, 1) for _, value in await read_all(site.log, Topic.REJECTS, n)
-            ]
-            return sorted(found, key=lambda reject: (reject["partition"], reject["offset"]))
-
-        async def all_sent():
-            return len(await rejects()) >= 3
-
-        await until(all_sent)
-        first, lone, added = await rejects()
-        assert (first["partition"], first["offset"], first["original"]) == (wrong, 0, stray.decode())
-        assert "murmur2_random" in first["reason"] and "murmur2_random" in added["reason"]
-        assert "must reach all 2 partitions" in lone["reason"]
-
-
 @pytest.mark.parametrize("partitions", [1, 3])
 async def test_the_embedded_worker_survives_a_kill_and_refuses_a_second(site_at, tmp_path, partitions):
     async with site_at(str(tmp_path / "log.db"), partitions) as site:
@@ -220,3 +191,32 @@ async def test_the_embedded_worker_survives_a_kill_and_refuses_a_second(site_at,
             worker.kill()
             await site.hears(site.worker(), "restored")
         await site.converges()
+
+
+async def test_variables_meant_for_other_programs_do_not_reach_faust(site_at, kafka_url, monkeypatch):
+    others = {"APP_VERSION": "7", "BROKER_URL": "kafka://127.0.0.1:1", "TIMEZONE": "nowhere"}
+    others |= {"WEB_PORT": "tcp://127.0.0.1:1", "FAUST_WEB_PORT": "tcp://127.0.0.1:1", "F_STRICT": "1"}
+    others |= {"F_LOOP": "gevent", "DJANGO_SETTINGS_MODULE": "site.settings", "APP_ENV_PREFIX": "X"}
+    for name, value in others.items():
+        monkeypatch.setenv(name, value)
+    async with site_at(kafka_url, partitions=1) as site, administering(kafka_url) as admin:
+        await site.hears(site.worker(), CAUGHT_UP)
+        assert [group for group in await admin.groups() if site.log.address.prefix in group] == [
+            site.log.address.prefix
+        ]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="changes the limits of a running process")
+def test_readyz_knows_of_a_full_disk_and_of_room_on_it(tmp_path):
+    def limit(size):
+        resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    with server([*STREAMRANK, "run"], {}, tmp_path) as running:
+        running.wait_for("/readyz")
+        limit(100_000)
+        votes = [vote("A", "B")] * 5000
+        assert running.http.post("/v1/events", json=votes).status_code == 503
+        assert [running.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+        limit(resource.RLIM_INFINITY)
+        running.wait_for("/readyz")
+        assert running.http.post("/v1/events", json=votes).is_success

@@ -38,7 +38,7 @@ async def hosted(kafka_url, tmp_path):
     async with opened(kafka_url, create=True) as log:
         listener = Listener(log, Tuning())
         listener.delivered = []
-        host = FaustHost(log.address, listener, Tuning(), str(tmp_path))
+        host = FaustHost(log, listener, Tuning(), str(tmp_path))
         host.app.consumer.commit_interval = 0.1
         running = asyncio.create_task(host.run())
 
@@ -123,3 +123,24 @@ def socket_states():
         for line in table.read_text().splitlines()[1:]
     ]
     return [state for _, _, _, state, _, _, _, _, _, inode, *_ in sockets if inode in ours]
+
+
+async def test_a_rebalance_that_finds_the_proposal_channel_full_does_not_stop_proposals(hosted):
+    _, listener, app = hosted
+    calls, may_return = [], asyncio.Event()
+
+    async def propose():
+        calls.append(await may_return.wait())
+
+    async def ask():
+        listener.proposals_due.set()
+        await asyncio.sleep(0.01)
+        return len(calls) > 5
+
+    listener.propose = propose
+    for _ in range(10):
+        await ask()
+    assert listener.proposals_due.is_set(), "the relay waits for room"
+    app.flow_control.clear()
+    may_return.set()
+    await until(ask)

@@ -10,8 +10,9 @@ import pytest
 
 from streamrank import Board, InvalidEvent
 from streamrank.audit.check import audit_published
+from streamrank.errors import StreamrankError
 from streamrank.log import opened
-from streamrank.log.port import Topic
+from streamrank.log.port import LogUnavailable, Topic
 from streamrank.messages import codec
 from streamrank.processor.hosting import processing
 from streamrank.simulation.judges import Logistic
@@ -106,3 +107,41 @@ async def test_an_audit_under_live_traffic_raises_no_false_alarm(log_url):
             lags += [finding.lag for finding in findings]
             await asyncio.sleep(0)
         assert max(lags) > 0
+
+
+@pytest.mark.parametrize("name", ["reading", "proposing", "partition 0", "inspections", "lane 2"])
+async def test_any_task_that_ends_takes_the_worker_with_it(log_url, name):
+    async with opened(log_url, create=True) as log:
+        with pytest.raises(StreamrankError, match=f"task for {name} ended"):
+            async with processing(log) as processor:
+                await until(lambda: asyncio.sleep(0, processor.ready))
+                [task] = [task for task in asyncio.all_tasks() if task.get_name() == name]
+                task.cancel()
+                await asyncio.sleep(60)
+        assert not processor.ready
+
+
+async def test_a_consumer_that_stops_delivering_ends_the_worker(kafka_url, monkeypatch):
+    monkeypatch.setattr("streamrank.processor.service._MOST_STAND_INS", 2)
+    monkeypatch.setattr("streamrank.processor.service._INSPECT_EVERY_S", 0.05)
+    monkeypatch.setattr("streamrank.processor.service.Processor.accept", lambda *_: asyncio.sleep(0))
+    async with opened(kafka_url, create=True) as log:
+        with pytest.raises(StreamrankError, match="stopped delivering"):
+            async with processing(log), asyncio.timeout(60):
+                while True:
+                    receipt = await append_events(log, [orjson.dumps(vote("A", "B"))])
+                    await ranking_at(log, "b", receipt["b"])
+
+
+async def test_a_worker_whose_writes_fail_is_not_ready_until_they_land(tmp_path, monkeypatch):
+    async def full(*_):
+        raise LogUnavailable("the disk is full")
+
+    async with opened(str(tmp_path / "log.db"), create=True) as log, processing(log) as processor:
+        await until(lambda: asyncio.sleep(0, processor.ready))
+        with monkeypatch.context() as patch:
+            patch.setattr("streamrank.processor.outbox.Outputs.write", full)
+            receipt = await append_events(log, [orjson.dumps(vote("A", "B"))])
+            await until(lambda: asyncio.sleep(0, not processor.ready))
+        await ranking_at(log, "b", receipt["b"])
+        await until(lambda: asyncio.sleep(0, processor.ready))

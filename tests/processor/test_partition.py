@@ -6,10 +6,13 @@ import pytest
 from streamrank.log.port import LogError, Topic
 from streamrank.processor.backlog import Backlog
 from streamrank.processor.checkpoints import MANIFEST_KEY
+from streamrank.processor.lanes import LIGHT
 from streamrank.processor.partition import Partition
 from streamrank.processor.tuning import Tuning
+from streamrank.strategies import STRATEGIES
 from tests.support.events import event, settings, vote
 from tests.support.faulty_log import FaultyLog
+from tests.support.outcome import drain
 from tests.support.traffic import folded
 
 ENTITIES = [event("entity", entity=name) for name in "ABCDE"]
@@ -28,9 +31,7 @@ async def settle(log, *events, owner=None, now=0):
         await owner.synchronise()
     await owner.inspect(thoroughly=True)
     await owner.catch_up()
-    await owner.publish()
-    while owner.proposer.has_work(now):
-        await owner.propose(now)
+    await drain(owner, now)
     return owner
 
 
@@ -154,13 +155,53 @@ async def test_a_ranking_from_a_longer_log_is_deleted_before_it_is_replaced(log)
     assert written == [2, b"", 0]
 
 
-def test_a_busy_board_starves_no_other():
-    names = [f"b{n}" for n in range(30)]
-    backlog = Backlog(folded([orjson.dumps(vote("A", "B", board=name)) for name in names]))
-    backlog.add(names[:20])
-    backlog.recheck(names[20:])
-    served = set()
-    for _ in range(10):
-        backlog.add(["b0"])
-        served |= {board.name for board in backlog.take_round(5)}
+def backlog_of(names, cost=lambda board: 0):
+    return Backlog(folded([orjson.dumps(vote("A", "B", board=name)) for name in names]), 10, cost, ())
+
+
+def round_of(backlog, lane=LIGHT):
+    names = [board.name for board in backlog.take_round(lane)]
+    backlog.done(lane)
+    return names
+
+
+def test_neither_busy_boards_nor_a_stream_of_star_events_starve_any_other():
+    names = [f"b{n}" for n in range(60)]
+    backlog, served = backlog_of(names), set()
+    for _ in range(30):
+        backlog.add(names[:30])
+        backlog.recheck_all()
+        served.update(round_of(backlog))
     assert served == set(names)
+
+
+def test_a_live_vote_goes_before_a_flood_of_boards_and_a_sweep():
+    names = [f"b{n}" for n in range(1000)]
+    backlog = backlog_of([*names, "live"])
+    backlog.add(names)
+    backlog.recheck_all()
+    round_of(backlog)
+    backlog.add(["live"])
+    assert "live" in round_of(backlog)
+
+
+def test_a_board_waits_only_with_its_like_and_is_in_one_round_at_a_time():
+    costs = {"small": 0.001, "medium": 0.2, "huge": 60}
+    backlog = backlog_of(costs, lambda board: costs[board.name])
+    backlog.add(costs)
+    assert [round_of(backlog, lane) for lane in (0, 1, 2)] == [["small"], ["medium"], []]
+    assert len(backlog.take_round(3)) == 1
+    costs["huge"] = 0
+    backlog.add(["huge"])
+    assert round_of(backlog) == []
+    backlog.done(3)
+    assert round_of(backlog) == ["huge"]
+
+
+async def test_a_strategy_that_fails_to_propose_stops_no_other_board(log, monkeypatch, caplog):
+    monkeypatch.setattr(STRATEGIES["similar"], "propose", lambda *_: [][0])
+    owner = await settle(log, settings("bad", strategy="similar"), vote("A", "B", board="bad"), *ENTITIES)
+    await settle(log, vote("A", "B", board="bad"), owner=owner)
+    assert {request["board"] for request in sent(log)} == {"b"}
+    assert log.table(Topic.RANKINGS).keys() == {b"b", b"bad"}
+    assert caplog.text.count("board 'bad': its strategy failed") == 1

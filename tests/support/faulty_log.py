@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from streamrank.log.base import BaseLog
-from streamrank.log.port import TABLES, Batch, LogUnavailable, Topic
+from streamrank.log.port import TABLES, Batch, Forwarding, LogUnavailable, Topic
 
 FAULTS = (
     "refused",
@@ -22,12 +22,14 @@ class Crash(BaseException):
 
 
 class FaultyLog(BaseLog):
-    def __init__(self, random, fault_rate=0.0, partitions=1):
+    forwarding = Forwarding()
+
+    def __init__(self, random, fault_rate=0.0, partitions=1, added_partitions=0):
         super().__init__(partitions, request_partitions=2)
         self.random, self.fault_rate = random, fault_rate
         self.records = defaultdict(list)
         self.ends = defaultdict(int)
-        self._late = []
+        self.added_partitions, self._late = added_partitions, []
 
     def put(self, topic, partition, records):
         for key, value in records:
@@ -49,7 +51,7 @@ class FaultyLog(BaseLog):
         return {key: value for key, value in latest.items() if value}
 
     async def partitions_of(self, topic):
-        return range(self._counts[topic])
+        return range(self._counts[topic] + self.added_partitions * (topic is Topic.EVENTS))
 
     async def bounds(self, topic, partition):
         self._maybe_unavailable()
@@ -68,7 +70,6 @@ class FaultyLog(BaseLog):
         pass
 
     async def _write(self, topic, records):
-        assert topic is not Topic.EVENTS, "the processor never writes to the log"
         for partition, some in records.items():
             fault = self.random.choice(FAULTS) if self.random.random() < self.fault_rate else None
             landed = {

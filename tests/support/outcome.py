@@ -4,6 +4,7 @@ import orjson
 import pytest
 
 from streamrank.messages import codec
+from streamrank.processor.lanes import LANES
 
 
 def assert_tables_match(rankings, ratings, replayed):
@@ -20,3 +21,10 @@ def assert_tables_match(rankings, ratings, replayed):
         for name in ("rating", "low", "high", "comparisons", "component", "name"):
             if row.get(name) != entry.get(name):
                 assert row.get(name) == pytest.approx(entry.get(name), abs=0.05), (key, name)
+
+
+async def drain(owner, now=0):
+    """Lets a partition's owner publish and propose until it has nothing left to do."""
+    while lanes := [n for n in LANES if owner.has_news(n) or owner.proposer.has_work(n, now)]:
+        await owner.publish(lanes[0])
+        await owner.propose(now, lanes[0])

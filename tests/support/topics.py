@@ -54,6 +54,9 @@ class Admin:
     async def brokers(self):
         return len((await self._client.describe_cluster())["brokers"])
 
+    async def groups(self):
+        return [name for name, *_ in await self._client.list_consumer_groups()]
+
     async def replicas(self, name):
         [topic] = await self._client.describe_topics([self._address.topic(name)])
         return [len(partition["replicas"]) for partition in topic["partitions"]]

@@ -17,9 +17,9 @@ __all__ = ["Address", "KafkaLog", "fetch_in_batches"]
 
 
 class KafkaLog(BaseLog):
-    def __init__(self, cluster: Cluster, partitions: int, request_partitions: int) -> None:
-        super().__init__(partitions, request_partitions)
-        self.address = cluster.address
+    def __init__(self, cluster: Cluster, found: layout.Layout) -> None:
+        super().__init__(found.partitions, found.request_partitions)
+        self.address, self.forwarding = cluster.address, found.forwarding
         self._cluster = cluster
         self._producers: dict[tuple[Topic, int], PartitionProducer] = {}
 
@@ -29,9 +29,9 @@ class KafkaLog(BaseLog):
     ) -> Self:
         cluster = Cluster(address)
         try:
-            counts = await (layout.ensure(cluster, partitions, replicas) if create else layout.find(cluster))
-            check_partitions(address, counts[0], partitions)
-            return cls(cluster, *counts)
+            found = await (layout.ensure(cluster, partitions, replicas) if create else layout.find(cluster))
+            check_partitions(address, found.partitions, partitions)
+            return cls(cluster, found)
         except BaseException:
             cluster.close()
             raise

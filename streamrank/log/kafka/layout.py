@@ -1,7 +1,9 @@
 """Finds or creates a log's topics. Kafka forgets a topic's first partition count, so `.meta` records it."""
 
+import time
 from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,7 +13,7 @@ from streamrank.log.kafka.cluster import Cluster, Forbidden
 from streamrank.log.kafka.producer import PartitionProducer
 from streamrank.log.kafka.topics import META
 from streamrank.log.partitioner import partition_of
-from streamrank.log.port import LogError, Topic
+from streamrank.log.port import Forwarding, LogError, Topic
 
 FORMAT = 1
 REQUEST_PARTITIONS = 8
@@ -24,10 +26,20 @@ _SAMPLE = 200
 class _Meta(msgspec.Struct):
     format: int
     partitions: int = 0
+    forwarding: Forwarding | None = None
 
 
-async def find(cluster: Cluster) -> tuple[int, int]:
-    """The partition counts of the log and of its requests. It needs rights on the events alone."""
+class Layout(NamedTuple):
+    partitions: int
+    request_partitions: int
+    forwarding: Forwarding | None
+
+
+_NOTHING_RECORDED = _Meta(FORMAT)
+
+
+async def find(cluster: Cluster) -> Layout:
+    """It needs rights on the events alone."""
     others = [name for name in topics.NAMES if name != Topic.EVENTS]
     found = await cluster.retrying(partial(topics.existing, cluster, others), _OPEN_PATIENCE_S)
     if Topic.EVENTS not in found:
@@ -35,22 +47,22 @@ async def find(cluster: Cluster) -> tuple[int, int]:
             f"there is no log at {cluster.address}: topic {cluster.address.topic(Topic.EVENTS)} does not "
             "exist. `streamrank run` or `import` creates one"
         )
-    recorded = None
+    recorded = _NOTHING_RECORDED
     try:
         if await cluster.retrying(partial(cluster.describe, [cluster.address.topic(META)])):
             recorded = await _recorded(cluster)
     except Forbidden:
         await _refuse_if_grown(cluster, found[Topic.EVENTS])
-    return _count(found, recorded), found.get(Topic.REQUESTS, REQUEST_PARTITIONS)
+    return Layout(_count(found, recorded), found.get(Topic.REQUESTS, REQUEST_PARTITIONS), recorded.forwarding)
 
 
-async def ensure(cluster: Cluster, partitions: int | None, replicas: int | None) -> tuple[int, int]:
+async def ensure(cluster: Cluster, partitions: int | None, replicas: int | None) -> Layout:
     """`find`, after creating what is missing and checking what exists."""
     address = cluster.address
     found = await cluster.retrying(partial(topics.existing, cluster), _OPEN_PATIENCE_S)
-    recorded = await _recorded(cluster) if META in found else None
+    recorded = await _recorded(cluster) if META in found else _NOTHING_RECORDED
     await topics.check_configs(cluster, found)
-    count = _count(found, recorded) if Topic.EVENTS in found else partitions or recorded or 1
+    count = _count(found, recorded) if Topic.EVENTS in found else partitions or recorded.partitions or 1
     check_partitions(address, count, partitions)
     wanted: dict[str, int] = {**dict.fromkeys(Topic, count), Topic.REQUESTS: REQUEST_PARTITIONS, META: 1}
     for names in ([Topic.EVENTS], topics.NAMES):
@@ -62,16 +74,26 @@ async def ensure(cluster: Cluster, partitions: int | None, replicas: int | None)
     # Any number of partitions will do for the requests.
     if short := [topic for topic in Topic if topic is not Topic.REQUESTS and found[topic] < count]:
         await topics.grow(cluster, dict.fromkeys(short, count))
-    if count != recorded:
-        record = _KEY, msgspec.json.encode(_Meta(FORMAT, count))
+    forwarding = recorded.forwarding or await _begin_forwarding(cluster, found, recorded)
+    if (meta := _Meta(FORMAT, count, forwarding)) != recorded:
+        record = _KEY, msgspec.json.encode(meta)
         await PartitionProducer(cluster, address.topic(META), 0).commits.submit([record])
     topics.report_replicas(cluster, found, replicas)
-    return count, found[Topic.REQUESTS]
+    return Layout(count, found[Topic.REQUESTS], forwarding)
 
 
-def _count(found: Mapping[str, int], recorded: int | None) -> int:
+async def _begin_forwarding(cluster: Cluster, found: Mapping[str, int], recorded: _Meta) -> Forwarding:
+    """From the start, unless a release that rejected such records has used the log."""
+    if recorded is _NOTHING_RECORDED:
+        return Forwarding()
+    topic = cluster.address.topic(Topic.EVENTS)
+    ends = [(await reading.bounds(cluster, topic, partition))[1] for partition in range(found[Topic.EVENTS])]
+    return Forwarding(tuple(ends), time.time_ns() // 1_000_000)
+
+
+def _count(found: Mapping[str, int], recorded: _Meta) -> int:
     """A topic never loses partitions: with fewer than recorded, it was deleted and created again."""
-    return min(recorded or found[Topic.EVENTS], found[Topic.EVENTS])
+    return min(recorded.partitions or found[Topic.EVENTS], found[Topic.EVENTS])
 
 
 async def _refuse_if_grown(cluster: Cluster, count: int) -> None:
@@ -96,17 +118,17 @@ async def _refuse_if_grown(cluster: Cluster, count: int) -> None:
         )
 
 
-async def _recorded(cluster: Cluster) -> int | None:
+async def _recorded(cluster: Cluster) -> _Meta:
     topic, value = cluster.address.topic(META), b""
     async for batch in reading.read(
         cluster, topic, 0, *await reading.bounds(cluster, topic, 0), events=False
     ):
         value = dict(zip(batch.keys, batch.values, strict=True)).get(_KEY, value)
     if not value:
-        return None
+        return _NOTHING_RECORDED
     try:
         meta = msgspec.json.decode(value, type=_Meta)
     except msgspec.DecodeError as error:
         raise LogError(f"topic {topic} was not written by streamrank: {error}") from None
     check_format(cluster.address, meta.format, FORMAT)
-    return meta.partitions
+    return meta

@@ -9,13 +9,15 @@ from typing import Self
 
 from streamrank.log.base import BaseLog, events_gone, past_the_end
 from streamrank.log.group_commit import GroupCommit
-from streamrank.log.port import Batch, LogError, Record, Topic
+from streamrank.log.port import Batch, LogError, LogUnavailable, Record, Topic
 from streamrank.log.sqlite import rows
 from streamrank.log.sqlite.changes import Changes
 from streamrank.log.sqlite.file import LogFile
 
 _Job = tuple[Topic, Mapping[int, Sequence[Record]]]
 _Offsets = dict[int, Sequence[int]]
+# A record that is deleted at once. It is larger than a vote and its outputs together.
+_TRIAL_WRITE: list[Record] = [(b"probe", bytes(256 * 1024)), (b"probe", None)]
 
 
 class SqliteLog(BaseLog):
@@ -29,6 +31,7 @@ class SqliteLog(BaseLog):
         self._commits = GroupCommit(self._commit)
         self._changes = Changes(file.reader)
         self._lock: sqlite3.Connection | None = None
+        self._write_has_failed = False
 
     @classmethod
     async def open(cls, path: Path, *, create: bool, partitions: int | None) -> Self:
@@ -69,6 +72,13 @@ class SqliteLog(BaseLog):
             # Nothing above suspends, and a long replay must not starve other tasks.
             await asyncio.sleep(0)
 
+    async def probe(self) -> None:
+        """A full disk still reads. Once a write has failed, only another can show that there is room."""
+        await super().probe()
+        if self._write_has_failed:
+            await self.append(Topic.CHECKPOINTS, 0, _TRIAL_WRITE)
+            self._write_has_failed = False
+
     async def close(self) -> None:
         self._file.closing = True
         await self._commits.idle()
@@ -82,7 +92,11 @@ class SqliteLog(BaseLog):
     async def _write(self, topic: Topic, records: Mapping[int, Sequence[Record]]) -> _Offsets:
         for partition in records:
             self._check_partition(topic, partition)
-        return await self._commits.submit((topic, records))
+        try:
+            return await self._commits.submit((topic, records))
+        except LogUnavailable:
+            self._write_has_failed = True
+            raise
 
     async def _commit(self, jobs: list[_Job]) -> list[_Offsets]:
         offsets = await asyncio.get_running_loop().run_in_executor(self._thread, self._insert, jobs)

@@ -1,0 +1,95 @@
+"""Boards wait in lanes by what they cost, so that none waits for a much slower one.
+
+The first lane runs in the event loop, many boards a round. The others have a thread, and one board a round.
+"""
+
+import asyncio
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from time import thread_time
+
+from streamrank.engine.state import BoardState
+
+# The most seconds that a board of each lane but the last is expected to take.
+LIMITS_S = (0.05, 0.5, 5.0)
+LANES = range(len(LIMITS_S) + 1)
+LIGHT = 0
+
+# Rough figures do: they only have to place a board until it has been timed.
+_S_A_BOARD, _S_AN_ENTITY, _S_A_PAIR = 1e-4, 1e-4, 2e-7
+_WORTH_REMEMBERING_S = 0.002
+
+Work = Callable[[Sequence[BoardState]], None]
+
+
+def lane_of(seconds: float) -> int:
+    return bisect_left(LIMITS_S, seconds)
+
+
+class Threads:
+    """One for each lane but the first, shared by a worker's partitions."""
+
+    def __init__(self) -> None:
+        self._turns = [asyncio.Lock() for _ in LANES]
+
+    async def run(self, lane: int, job: Callable[[], None]) -> None:
+        done: Future[None] = Future()
+
+        def run() -> None:
+            try:
+                job()
+                done.set_result(None)
+            except BaseException as error:
+                done.set_exception(error)
+
+        async with self._turns[lane]:
+            done.set_running_or_notify_cancel()
+            # Unlike an executor's threads, a daemon does not make a worker finish a long fit before it stops.
+            threading.Thread(target=run, name=f"streamrank-lane-{lane}", daemon=True).start()
+            await asyncio.wrap_future(done)
+
+
+class Lanes:
+    """Runs the work on one partition's boards, and learns what each board costs."""
+
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
+        # A thread has these boards, and nothing else may work on them.
+        self.in_thread: set[str] = set()
+        self._timed: dict[str, dict[str, float]] = {"publish": {}, "propose": {}}
+
+    def cost(self, board: BoardState) -> float:
+        """In seconds. It is the same for both kinds of work, which so take turns in one lane."""
+        entities, name = board.entities, board.name
+        pairs = 4 * board.events
+        expected = _S_A_BOARD + _S_AN_ENTITY * entities * min(entities / 100, 1) + _S_A_PAIR * pairs
+        return max(expected, self._timed["publish"].get(name, 0), self._timed["propose"].get(name, 0))
+
+    async def run(self, lane: int, kind: str, work: Work, boards: Sequence[BoardState]) -> float:
+        """Gives the seconds of processor time taken."""
+        if not boards:
+            return 0.0
+        names, took = [board.name for board in boards], 0.0
+
+        def job() -> None:
+            nonlocal took
+            started = thread_time()
+            work(boards)
+            took = thread_time() - started
+
+        if lane == LIGHT:
+            job()
+        else:
+            self.in_thread.update(names)
+            await self._threads.run(lane, job)
+            self.in_thread.difference_update(names)
+        # A slow board makes its whole round look slow. Their next rounds are smaller, until it is alone.
+        timed = self._timed[kind]
+        if took > _WORTH_REMEMBERING_S * len(names):
+            timed.update(dict.fromkeys(names, took / len(names)))
+        elif timed:
+            for name in names:
+                timed.pop(name, None)
+        return took
