@@ -73,6 +73,9 @@ class ExportedLog(Readable):
     async def bounds(self, topic: Topic, partition: int) -> tuple[int, int]:
         return 0, self._ends.get(partition, 0)
 
+    async def pruned_to(self, partition: int) -> int:
+        return 0
+
     async def read(
         self, topic: Topic, partition: int, start: int = 0, end: int | None = None
     ) -> AsyncGenerator[Batch]:

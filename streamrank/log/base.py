@@ -64,11 +64,8 @@ def check_partitions(log: object, found: int, asked: int | None) -> None:
         )
 
 
-def events_gone(log: object, partition: int, offset: int) -> LogError:
-    return LogError(
-        f"events are gone from {log}: partition {partition} no longer has offset {offset:,}. "
-        "A ranking needs the whole history; restore the log from a backup or an export"
-    )
+def pruned_meanwhile(log: object) -> LogError:
+    return LogError(f"another `streamrank prune` is at work on {log}; run this one again when it has ended")
 
 
 def past_the_end(log: object, partition: int, offset: int, end: int) -> LogError:

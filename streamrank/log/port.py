@@ -1,7 +1,7 @@
 """What the rest of streamrank needs from a log. Kafka and SQLite both provide it."""
 
 from bisect import bisect_left
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -45,6 +45,18 @@ class LogUnavailable(LogError):
     """The log did not answer, or did not take a write. The write may have happened; trying again may work."""
 
 
+class EventsGone(LogError):
+    """Something other than `prune` deleted events. The log goes on at `resumes_at`."""
+
+    def __init__(self, log: object, partition: int, offset: int, resumes_at: int) -> None:
+        super().__init__(
+            f"events are gone from {log}: partition {partition} no longer has offset {offset:,}. "
+            "A ranking needs the whole history: restore the log from a backup, or save the rest with "
+            "`streamrank export --salvage` and import that into a new log"
+        )
+        self.offset, self.resumes_at = offset, resumes_at
+
+
 @dataclass(frozen=True, slots=True)
 class Batch:
     """Consecutive committed records of one partition, as columns."""
@@ -64,6 +76,47 @@ class Batch:
     def part(self, start: int, end: int | None = None) -> "Batch":
         return Batch(
             self.offsets[start:end], self.times[start:end], self.keys[start:end], self.values[start:end]
+        )
+
+    def only(self, indexes: Sequence[int]) -> "Batch":
+        offsets, times, values = self.offsets, self.times, self.values
+        keys = [self.keys[at] for at in indexes] if self.keys else ()
+        return Batch(
+            [offsets[at] for at in indexes],
+            [times[at] for at in indexes],
+            keys,
+            [values[at] for at in indexes],
+        )
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """What to take out of one partition's events. All else keeps its offset and its append time."""
+
+    # The partition's `pruned_to` when this was worked out, and afterwards. The record before `until` stays.
+    since: int
+    until: int
+    # Offsets, in order.
+    removed: Sequence[int]
+    replaced: Mapping[int, bytes]
+    # Whether the bytes must leave the disk too, and not just the log.
+    erases: bool = False
+
+    @property
+    def last_changed(self) -> int:
+        return max([*self.removed[-1:], *self.replaced], default=-1)
+
+    def removed_from(self, batch: Batch) -> set[int]:
+        first, end = (bisect_left(self.removed, at) for at in (batch.offsets[0], batch.offsets[-1] + 1))
+        return set(self.removed[first:end])
+
+    def applied_to(self, batch: Batch) -> Batch:
+        if removed := self.removed_from(batch):
+            batch = batch.only([at for at, offset in enumerate(batch.offsets) if offset not in removed])
+        if not self.replaced:
+            return batch
+        return Batch(
+            batch.offsets, batch.times, (), list(map(self.replaced.get, batch.offsets, batch.values))
         )
 
 
@@ -96,14 +149,20 @@ class Readable(Protocol):
         """Where a key lives, by Kafka's default partitioner and the count at creation."""
 
     async def bounds(self, topic: Topic, partition: int) -> tuple[int, int]:
-        """The first offset still kept, and the one after the last that can be read."""
+        """The first offset still kept, and the one after the last that can be read.
+
+        Pruned events still begin at 0.
+        """
+
+    async def pruned_to(self, partition: int) -> int:
+        """Events before this offset may have been pruned, so only a fold that reaches it is a true one."""
 
     def read(
         self, topic: Topic, partition: int, start: int = 0, end: int | None = None
     ) -> AsyncGenerator[Batch]:
         """Non-empty batches from `start` up to but without `end`; with no end, follows for ever.
 
-        Events that are gone raise LogError. Other topics begin with whatever is still kept.
+        Events that are gone but not pruned raise EventsGone. Other topics begin with whatever is still kept.
         """
 
 
@@ -121,6 +180,18 @@ class Log(Readable, Protocol):
 
     async def probe(self) -> None:
         """Raises LogUnavailable if the log does not answer, or is known to take no writes."""
+
+    async def prune(self, partition: int, pruning: Pruning) -> None:
+        """All or nothing, for every reader. It refuses if another prune came first."""
+
+    async def finish_pruning(self, partition: int) -> None:
+        """Deletes what a prune that was killed had already replaced."""
+
+    async def remove_rejects(self, partition: int, offsets: Collection[int]) -> None:
+        """The others may get new offsets."""
+
+    async def scrub(self) -> None:
+        """Takes what was deleted or replaced off the disk, as far as the back end allows."""
 
     async def close(self) -> None: ...
 

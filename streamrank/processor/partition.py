@@ -11,8 +11,7 @@ from functools import partial
 
 from streamrank.engine.replay import new_fold
 from streamrank.engine.strays import sort_out
-from streamrank.log.base import events_gone
-from streamrank.log.port import Batch, Log, LogError, Topic
+from streamrank.log.port import Batch, EventsGone, Log, LogError, Topic
 from streamrank.messages.events import EVERY_BOARD
 from streamrank.processor import metrics
 from streamrank.processor.checkpoints import Checkpoints
@@ -157,7 +156,7 @@ class Partition:
         position = self.fold.position
         start, end = await self._log.bounds(Topic.EVENTS, self.number)
         if start > 0:
-            raise events_gone("the log", self.number, 0)
+            raise EventsGone("the log", self.number, 0, start)
         if end < position:
             raise self._replaced()
         self.end = end

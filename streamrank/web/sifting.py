@@ -12,6 +12,7 @@ class Sifted:
     def __init__(self, log: Log, board: str) -> None:
         self._log, self._name = log, board.encode()
         self.partitions, self.partition_for, self.bounds = log.partitions, log.partition_for, log.bounds
+        self.pruned_to = log.pruned_to
         self.checks_routing, self.forwarding = log.checks_routing, log.forwarding
 
     async def read(

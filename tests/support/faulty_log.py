@@ -66,6 +66,9 @@ class FaultyLog(BaseLog):
             yield Batch(offsets, times, () if topic is Topic.EVENTS else keys, values)
             records = records[size:]
 
+    async def pruned_to(self, partition):
+        return 0
+
     async def close(self):
         pass
 

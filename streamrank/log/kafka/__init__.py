@@ -1,17 +1,18 @@
 """The log on Kafka."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping, Sequence
-from functools import partial
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from functools import cache, partial
 from typing import Self
 
 from streamrank.log.base import BaseLog, check_partitions
-from streamrank.log.kafka import layout, reading
+from streamrank.log.kafka import layout, reading, topics
 from streamrank.log.kafka.address import Address
 from streamrank.log.kafka.cluster import Cluster
 from streamrank.log.kafka.columns import fetch_in_batches
+from streamrank.log.kafka.kept import KeptEvents
 from streamrank.log.kafka.producer import PartitionProducer
-from streamrank.log.port import Batch, Record, Topic
+from streamrank.log.port import Batch, Pruning, Record, Topic
 
 __all__ = ["Address", "KafkaLog", "fetch_in_batches"]
 
@@ -22,6 +23,7 @@ class KafkaLog(BaseLog):
         self.address, self.forwarding = cluster.address, found.forwarding
         self._cluster = cluster
         self._producers: dict[tuple[Topic, int], PartitionProducer] = {}
+        self._events = cache(partial(KeptEvents, cluster))
 
     @classmethod
     async def open(
@@ -41,13 +43,35 @@ class KafkaLog(BaseLog):
         return range(await self._cluster.retrying(count))
 
     async def bounds(self, topic: Topic, partition: int) -> tuple[int, int]:
+        if topic is Topic.EVENTS:
+            return await self._events(partition).bounds()
         return await reading.bounds(self._cluster, self.address.topic(topic), partition)
+
+    async def pruned_to(self, partition: int) -> int:
+        return await self._events(partition).pruned_to()
 
     def read(
         self, topic: Topic, partition: int, start: int = 0, end: int | None = None
     ) -> AsyncGenerator[Batch]:
-        name = self.address.topic(topic)
-        return reading.read(self._cluster, name, partition, start, end, events=topic is Topic.EVENTS)
+        if topic is Topic.EVENTS:
+            return self._events(partition).read(start, end)
+        return reading.read(self._cluster, self.address.topic(topic), partition, start, end, events=False)
+
+    async def prune(self, partition: int, pruning: Pruning) -> None:
+        await self._events(partition).prune(pruning)
+
+    async def finish_pruning(self, partition: int) -> None:
+        await self._events(partition).finish()
+
+    async def remove_rejects(self, partition: int, offsets: Collection[int]) -> None:
+        cut = max(offsets) + 1
+        async for batch in self.read(Topic.REJECTS, partition, 0, cut):
+            others = batch.only([at for at, offset in enumerate(batch.offsets) if offset not in offsets])
+            await self.append(Topic.REJECTS, partition, list(zip(others.keys, others.values, strict=True)))
+        await topics.delete_before(self._cluster, self.address.topic(Topic.REJECTS), partition, cut)
+
+    async def scrub(self) -> None:
+        """A client cannot hurry the brokers."""
 
     async def close(self) -> None:
         self._cluster.close()

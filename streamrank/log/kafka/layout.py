@@ -65,7 +65,7 @@ async def ensure(cluster: Cluster, partitions: int | None, replicas: int | None)
     count = _count(found, recorded) if Topic.EVENTS in found else partitions or recorded.partitions or 1
     check_partitions(address, count, partitions)
     wanted: dict[str, int] = {**dict.fromkeys(Topic, count), Topic.REQUESTS: REQUEST_PARTITIONS, META: 1}
-    for names in ([Topic.EVENTS], topics.NAMES):
+    for names in ([Topic.EVENTS], wanted):
         if missing := {name: wanted[name] for name in names if name not in found}:
             if await topics.create(cluster, missing, replicas):
                 # Someone else was quicker, or the broker's view was stale: what we found is out of date.

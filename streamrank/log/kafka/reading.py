@@ -13,10 +13,10 @@ from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.record.memory_records import MemoryRecords
 
-from streamrank.log.base import events_gone, past_the_end
+from streamrank.log.base import past_the_end
 from streamrank.log.kafka.cluster import PATIENCE_S, Cluster, TryAgain, check
 from streamrank.log.kafka.columns import unpack, without_cycle
-from streamrank.log.port import Batch
+from streamrank.log.port import Batch, EventsGone
 
 # A larger record batch still comes whole.
 _FETCH_BYTES = 2 * 1024 * 1024
@@ -51,7 +51,7 @@ async def read(
             if start >= first:
                 raise past_the_end(f"topic {topic}", partition, start, last)
             if events:
-                raise events_gone(f"topic {topic}", partition, start)
+                raise EventsGone(f"topic {topic}", partition, start, first)
             start = first
             continue
         for batch in unpack(fetched, with_keys=not events, end=end):

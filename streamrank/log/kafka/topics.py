@@ -7,14 +7,21 @@ from functools import partial
 
 from aiokafka import errors
 from aiokafka.admin.config_resource import ConfigResourceType
-from aiokafka.protocol.admin import CreatePartitionsRequest, CreateTopicsRequest, DescribeConfigsRequest
+from aiokafka.protocol.admin import (
+    CreatePartitionsRequest,
+    CreateTopicsRequest,
+    DeleteRecordsRequest,
+    DescribeConfigsRequest,
+)
 
 from streamrank.log.kafka.cluster import BROKER_TIMEOUT_MS, Cluster, TryAgain, check
 from streamrank.log.kafka.producer import MAX_BATCH_BYTES
 from streamrank.log.port import COMPACTION_LAG_MS, RETENTION_MS, TABLES, LogError, Topic
 
 META = "meta"
-NAMES = (*Topic, META)
+# What a prune saved of the events that it deleted. The first prune creates it.
+KEPT = "kept"
+NAMES = (*Topic, META, KEPT)
 REPLICAS = 3
 
 Config = Mapping[str, object]
@@ -22,9 +29,11 @@ Config = Mapping[str, object]
 _APPEND_TIME = {"message.timestamp.type": "LogAppendTime"}
 _KEPT_FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _REQUIRED: dict[str, dict[str, str]] = {
-    Topic.EVENTS: _KEPT_FOR_EVER | _APPEND_TIME,
+    **dict.fromkeys((Topic.EVENTS, KEPT), _KEPT_FOR_EVER | _APPEND_TIME),
     **{name: {"cleanup.policy": "compact"} for name in (*TABLES, META)},
 }
+_CLEAN_ELECTIONS: dict[str, object] = {"unclean.leader.election.enable": "false"}
+_DAY_MS = 86_400_000
 _LAG = "min.compaction.lag.ms"
 # Kafka never compacts the segment that it is writing, and by default that one holds a gigabyte or a week.
 _COMPACTED_SOON = {
@@ -34,8 +43,10 @@ _COMPACTED_SOON = {
     _LAG: COMPACTION_LAG_MS,
 }
 _PREFERRED: dict[str, Config] = {
-    Topic.EVENTS: {"unclean.leader.election.enable": "false"},
+    # Kafka drops only whole segments, so their age decides how long pruned bytes stay on its disks.
+    **dict.fromkeys((Topic.EVENTS, KEPT), _CLEAN_ELECTIONS | {"segment.ms": _DAY_MS}),
     **dict.fromkeys(TABLES, _COMPACTED_SOON),
+    Topic.CHECKPOINTS: _COMPACTED_SOON | {"max.compaction.lag.ms": _DAY_MS},
     **{
         topic: {"cleanup.policy": "delete", "retention.ms": kept, "segment.ms": kept // 4}
         for topic, kept in RETENTION_MS.items()
@@ -48,7 +59,7 @@ _NOT_ALLOWED = (errors.PolicyViolationError.errno, errors.InvalidConfigurationEr
 logger = logging.getLogger(__name__)
 
 
-async def existing(cluster: Cluster, optional: Iterable[str] = ()) -> dict[str, int]:
+async def existing(cluster: Cluster, optional: Iterable[str] = (KEPT,)) -> dict[str, int]:
     """The partitions of each of the log's topics that exists, by its short name."""
     names = {cluster.address.topic(name): name for name in NAMES}
     counts = await cluster.describe(list(names), set(map(cluster.address.topic, optional)))
@@ -146,6 +157,30 @@ async def grow(cluster: Cluster, counts: Mapping[str, int]) -> None:
     await cluster.retrying(partial(_visible, cluster, counts))
 
 
+async def ensure_kept(cluster: Cluster) -> None:
+    """With as many partitions and replicas as the events have."""
+    found = await cluster.retrying(partial(existing, cluster, set(NAMES) - {Topic.EVENTS, KEPT}))
+    wanted = {KEPT: found[Topic.EVENTS]}
+    if KEPT not in found:
+        await create(cluster, wanted, cluster.replicas[cluster.address.topic(Topic.EVENTS)])
+    elif found[KEPT] < wanted[KEPT]:
+        await grow(cluster, wanted)
+    await check_configs(cluster, [KEPT])
+
+
+async def delete_before(cluster: Cluster, topic: str, partition: int, offset: int) -> None:
+    async def attempt() -> None:
+        async with cluster.leader(topic, partition) as leader:
+            response = await leader.ask(
+                DeleteRecordsRequest([(topic, [(partition, offset)])], BROKER_TIMEOUT_MS)
+            )
+        _, _, code, *_ = response.topics[0][1][0]
+        check(code, f"delete records of {topic}")
+
+    if offset:
+        await cluster.retrying(attempt)
+
+
 def report_replicas(cluster: Cluster, names: Iterable[str], replicas: int | None) -> None:
     wanted = replicas or min(REPLICAS, cluster.size)
     counts = {topic: cluster.replicas[topic] for topic in map(cluster.address.topic, names)}
@@ -206,6 +241,6 @@ def _fault(
 
 async def _visible(cluster: Cluster, least: Mapping[str, int]) -> None:
     """Brokers learn of a change a moment after the controller has made it."""
-    found = await existing(cluster)
+    found = await existing(cluster, set(NAMES) - set(least))
     if late := [name for name, count in least.items() if found.get(name, 0) < count]:
         raise TryAgain(f"topic {cluster.address.topic(late[0])} is not ready")

@@ -2,14 +2,15 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
-from streamrank.log.base import BaseLog, events_gone, past_the_end
+from streamrank.log.base import BaseLog, past_the_end, pruned_meanwhile
 from streamrank.log.group_commit import GroupCommit
-from streamrank.log.port import Batch, LogError, LogUnavailable, Record, Topic
+from streamrank.log.port import Batch, EventsGone, LogError, LogUnavailable, Pruning, Record, Topic
 from streamrank.log.sqlite import rows
 from streamrank.log.sqlite.changes import Changes
 from streamrank.log.sqlite.file import LogFile
@@ -30,6 +31,7 @@ class SqliteLog(BaseLog):
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="streamrank-log")
         self._commits = GroupCommit(self._commit)
         self._changes = Changes(file.reader)
+        self._intact: dict[tuple[int, int], int] = {}
         self._lock: sqlite3.Connection | None = None
         self._write_has_failed = False
 
@@ -48,7 +50,15 @@ class SqliteLog(BaseLog):
         self._check_partition(topic, partition)
         with self._file.clear_errors():
             self._file.check_still_there()
-            return rows.bounds(self._file.reader, topic, partition)
+            first, end = rows.bounds(self._file.reader, topic, partition)
+            is_pruned = (
+                first and topic is Topic.EVENTS and first < rows.pruned_to(self._file.reader, partition)
+            )
+            return 0 if is_pruned else first, end
+
+    async def pruned_to(self, partition: int) -> int:
+        with self._file.clear_errors():
+            return rows.pruned_to(self._file.reader, partition)
 
     async def read(
         self, topic: Topic, partition: int, start: int = 0, end: int | None = None
@@ -64,8 +74,8 @@ class SqliteLog(BaseLog):
             stop = written if end is None else min(end, written)
             with self._file.clear_errors():
                 batch = rows.select(self._file.reader, topic, partition, start, stop)
-            if topic is Topic.EVENTS:
-                self._check_unbroken(partition, start, batch)
+                if topic is Topic.EVENTS:
+                    self._check_unbroken(partition, start, stop, batch)
             start = batch.offsets[-1] + 1 if batch else stop
             if batch:
                 yield batch
@@ -78,6 +88,28 @@ class SqliteLog(BaseLog):
         if self._write_has_failed:
             await self.append(Topic.CHECKPOINTS, 0, _TRIAL_WRITE)
             self._write_has_failed = False
+
+    async def prune(self, partition: int, pruning: Pruning) -> None:
+        def work(db: sqlite3.Connection) -> None:
+            if rows.pruned_to(db, partition) != pruning.since:
+                raise pruned_meanwhile(self.path)
+            rows.prune(db, partition, pruning)
+
+        await self._in_transaction(work)
+
+    async def finish_pruning(self, partition: int) -> None:
+        """A prune is one transaction here."""
+
+    async def remove_rejects(self, partition: int, offsets: Collection[int]) -> None:
+        await self._in_transaction(lambda db: rows.delete(db, Topic.REJECTS, partition, sorted(offsets)))
+
+    async def scrub(self) -> None:
+        def work(db: sqlite3.Connection) -> None:
+            for partition in range(self.partitions):
+                rows.drop_replaced(db, Topic.CHECKPOINTS, partition)
+
+        await self._in_transaction(work)
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._file.rewrite)
 
     async def close(self) -> None:
         self._file.closing = True
@@ -111,15 +143,32 @@ class SqliteLog(BaseLog):
                 for topic, records in jobs
             ]
 
+    async def _in_transaction(self, work: Callable[[sqlite3.Connection], None]) -> None:
+        def run() -> None:
+            with self._file.transaction(sync=True) as db:
+                work(db)
+
+        await asyncio.get_running_loop().run_in_executor(self._thread, run)
+
     def _check_partition(self, topic: Topic, partition: int) -> None:
         if self._file.closing:
             raise LogError("the log is closed")
         if not 0 <= partition < self._counts[topic]:
             raise LogError(f"{topic} in {self.path} has no partition {partition}")
 
-    def _check_unbroken(self, partition: int, start: int, batch: Batch | None) -> None:
-        if batch is None:
-            raise events_gone(self.path, partition, start)
-        if batch.offsets[-1] - start >= len(batch.offsets):
-            missing = next(due for due, offset in enumerate(batch.offsets, start) if due != offset)
-            raise events_gone(self.path, partition, missing)
+    def _check_unbroken(self, partition: int, start: int, stop: int, batch: Batch | None) -> None:
+        """Only a prune may leave holes."""
+        offsets = batch.offsets if batch else [stop]
+        if batch and offsets[-1] - start < len(offsets):
+            return
+        excused = self._pruned_and_intact(partition)
+        for before, offset in pairwise([start - 1, *offsets]):
+            if offset > (missing := max(before + 1, excused)):
+                raise EventsGone(self.path, partition, missing, offset)
+
+    def _pruned_and_intact(self, partition: int) -> int:
+        """`pruned_to`, or 0 if rows that the prune left have gone since. They are counted once."""
+        known = partition, rows.pruned_to(self._file.reader, partition)
+        if known not in self._intact:
+            self._intact[known] = known[1] and rows.intact_to(self._file.reader, partition)
+        return self._intact[known]

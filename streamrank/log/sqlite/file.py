@@ -60,6 +60,17 @@ class LogFile:
                 yield self._writer
                 self.check_still_there()
 
+    def rewrite(self) -> None:
+        """Leaves no deleted byte in a free page, in the slack of a used one, or in the write-ahead log."""
+        with self.clear_errors():
+            self._patiently("PRAGMA synchronous = FULL")
+            self._patiently("VACUUM")
+            deadline = time.monotonic() + LOCK_PATIENCE_S
+            # This kind of checkpoint holds the write lock.
+            while self._patiently("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    raise LogUnavailable(f"another program keeps reading {self.path}; close it and try again")
+
     def check_still_there(self) -> None:
         """SQLite would go on acknowledging writes to a deleted file."""
         if not self._real_path.exists() or self._real_path.stat().st_ino != self._inode:

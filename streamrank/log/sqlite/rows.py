@@ -2,12 +2,12 @@
 
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import chain
 
 from streamrank.log.base import BATCH_BYTES
-from streamrank.log.port import COMPACTION_LAG_MS, RETENTION_MS, TABLES, Batch, Record, Topic
+from streamrank.log.port import COMPACTION_LAG_MS, RETENTION_MS, TABLES, Batch, Pruning, Record, Topic
 
 REQUEST_PARTITIONS = 1
 TOMBSTONE_MS = 600_000
@@ -93,6 +93,52 @@ def insert(db: sqlite3.Connection, topic: Topic, partition: int, records: Sequen
         (end, now, compacted_to, *where),
     )
     return range(first, end)
+
+
+def pruned_to(db: sqlite3.Connection, partition: int) -> int:
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'pruned'").fetchone():
+        return 0
+    return int(
+        db.execute("SELECT coalesce(max(until), 0) FROM pruned WHERE number = ?", (partition,)).fetchone()[0]
+    )
+
+
+def intact_to(db: sqlite3.Connection, partition: int) -> int:
+    """`pruned_to` if as many rows lie before it as the prune left there, and otherwise 0."""
+    found = f"SELECT count(*) FROM {_table(Topic.EVENTS, partition)} WHERE offset < until"
+    query = f"SELECT coalesce(max(until), 0) FROM pruned WHERE number = ? AND survivors = ({found})"
+    return int(db.execute(query, (partition,)).fetchone()[0])
+
+
+def prune(db: sqlite3.Connection, partition: int, pruning: Pruning) -> None:
+    table = _table(Topic.EVENTS, partition)
+    delete(db, Topic.EVENTS, partition, pruning.removed)
+    changes = [(value, offset) for offset, value in pruning.replaced.items()]
+    db.executemany(f"UPDATE {table} SET value = ? WHERE offset = ?", changes)
+    db.execute(
+        "CREATE TABLE IF NOT EXISTS pruned (number INTEGER PRIMARY KEY, until INTEGER, survivors INTEGER)"
+    )
+    db.execute(
+        f"REPLACE INTO pruned SELECT ?, ?, count(*) FROM {table} WHERE offset < ?",
+        (partition, pruning.until, pruning.until),
+    )
+
+
+def delete(db: sqlite3.Connection, topic: Topic, partition: int, offsets: Iterable[int]) -> None:
+    """The offsets are in order, and mostly in long runs."""
+    runs: list[list[int]] = []
+    for offset in offsets:
+        if runs and runs[-1][1] == offset - 1:
+            runs[-1][1] = offset
+        else:
+            runs.append([offset, offset])
+    db.executemany(f"DELETE FROM {_table(topic, partition)} WHERE offset BETWEEN ? AND ?", runs)
+
+
+def drop_replaced(db: sqlite3.Connection, topic: Topic, partition: int) -> None:
+    """Compacts a table now, whoever may be reading it."""
+    table = _table(topic, partition)
+    db.execute(f"DELETE FROM {table} WHERE offset NOT IN (SELECT max(offset) FROM {table} GROUP BY key)")
 
 
 def now_ms() -> int:
