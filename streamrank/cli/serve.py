@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
@@ -128,6 +129,7 @@ async def hosting(
     *,
     ready: Callable[[], bool] = lambda: True,
     gallery: "Gallery | None" = None,
+    tokens_file: Path | None = None,
 ) -> AsyncIterator[Site]:
     from streamrank.web.access import Tokens
     from streamrank.web.compere.tuning import tuning
@@ -142,7 +144,7 @@ async def hosting(
         is_private = is_loopback(listener.getsockname()[0])
         config = Config(
             log_url=log_url,
-            tokens=given if given or is_private else Tokens.generated(),
+            tokens=given if given or is_private else Tokens.generated(tokens_file),
             rate_limit=(0 if is_private else _RATE_LIMIT) if rate_limit is None else rate_limit,
             body_bytes=int(max_body_mb * 2**20),
             origins=[origin.rstrip("/") for origin in origins],

@@ -60,12 +60,19 @@ async def vote(
     changes = what_if(settings).settings
     gallery = Gallery(source) if source.is_dir() else None
     cards = contest.of_folder(source, gallery) if gallery else contest.of_lines(source, encoding)
-    board = board or contest.board_name(source)
-    log = log or str(contest.log_path(source))
+    name = contest.board_name(source)
+    if not log:
+        path, name = await contest.earlier_run(source, cards)
+        log = str(path)
+    if not board and name != contest.board_name(source):
+        print(f"Continuing board {name!r}, which ranks the same things. To start again, name a new --board.")
+    board, tokens = board or name, contest.tokens_path(source, log)
     async with (
         opened(log, create=True) as kept,
         processing(kept) as processor,
-        hosting(kept, log, host, port, ready=lambda: processor.ready, gallery=gallery) as site,
+        hosting(
+            kept, log, host, port, ready=lambda: processor.ready, gallery=gallery, tokens_file=tokens
+        ) as site,
     ):
         await contest.enter(kept, board, cards, changes)
         _announce(site, board, len(cards), log, gallery.left_out if gallery else [])

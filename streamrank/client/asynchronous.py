@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 import uuid
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from functools import partial
 from os import PathLike, fspath
@@ -25,8 +25,8 @@ from streamrank.messages import codec
 from streamrank.messages.events import identities
 from streamrank.messages.jsonbytes import dumps
 from streamrank.messages.outputs import Ranking
-from streamrank.tables.messages import BoardSummary, Question, Sent
-from streamrank.tables.writer import InvalidEventAt
+from streamrank.tables import writer
+from streamrank.tables.messages import BoardSummary, Question, Selection, Sent
 
 Result = TypeVar("Result")
 # Well under the gateway's limit for a body.
@@ -72,7 +72,7 @@ class AsyncClient:
         """
         several = [events] if isinstance(events, Mapping | msgspec.Struct) else events
         total = Sent(0, {})
-        for batch in _batches(_counting_once(list(map(codec.serialise, several)))):
+        for batch in writer.batches(_counting_once(list(map(codec.serialise, several))), _BATCH_BYTES):
             sent = await self._retrying(partial(self._connection.send, batch))
             total.appended += sent.appended
             total.offsets |= sent.offsets
@@ -92,11 +92,13 @@ class AsyncClient:
             if len(found) >= page.total:
                 return found
 
-    async def ranking(self, board: str, *, skip: int = 0, limit: int | None = None) -> Ranking | None:
+    async def ranking(
+        self, board: str, *, skip: int = 0, limit: int | None = None, search: str = ""
+    ) -> Ranking | None:
         """What is published now, or None before that. By default it holds the leading entries."""
         if skip < 0 or not (limit is None or 1 <= limit <= MOST_ENTRIES):
             raise ValueError(f"`skip` is 0 or more, and `limit` is from 1 to {MOST_ENTRIES:,}")
-        return await self._retrying(partial(self._connection.ranking, board, skip, limit))
+        return await self._retrying(partial(self._connection.ranking, board, Selection(skip, limit, search)))
 
     async def follow(self, board: str) -> AsyncGenerator[Ranking]:
         """The ranking now and as it changes, through any outage. A slow reader skips to the newer ones."""
@@ -172,20 +174,8 @@ class AsyncClient:
 
 def _counting_once(records: list[bytes]) -> list[bytes]:
     """Checked, and with an id for each event that would otherwise count again when it is sent again."""
-    events, causes = codec.decode_all(records)
-    if causes:
-        raise InvalidEventAt(min(causes), causes[min(causes)])
-    call = uuid.uuid4().hex
+    events, call = writer.decoded(records), uuid.uuid4().hex
     return [
         record if identity else dumps(orjson.loads(record) | {"id": f"{call}-{index}"})
         for index, (record, identity) in enumerate(zip(records, identities(events), strict=True))
     ]
-
-
-def _batches(records: list[bytes]) -> Iterator[list[bytes]]:
-    start = size = 0
-    for end, record in enumerate(records, 1):
-        size += len(record)
-        if size >= _BATCH_BYTES or end == len(records):
-            yield records[start:end]
-            start, size = end, 0

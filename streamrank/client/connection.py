@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Literal, Protocol
 
 from streamrank.messages.outputs import Ranking
-from streamrank.tables.messages import Boards, Question, Sent
+from streamrank.tables.messages import Boards, Question, Selection, Sent
 
 # The longest that one call waits for something to happen.
 LONGEST_WAIT_S = 30
@@ -23,7 +23,7 @@ class Connection(Protocol):
 
     async def boards(self, search: str, skip: int, limit: int) -> Boards: ...
 
-    async def ranking(self, board: str, skip: int, limit: int | None) -> Ranking | None: ...
+    async def ranking(self, board: str, selection: Selection) -> Ranking | None: ...
 
     def follow(self, board: str) -> AsyncGenerator[Ranking]: ...
 

@@ -13,7 +13,7 @@ from streamrank.client.connection import LONGEST_WAIT_S, Connection, Offer
 from streamrank.errors import StreamrankError
 from streamrank.log.port import LogUnavailable
 from streamrank.messages.outputs import Ranking
-from streamrank.tables.messages import Boards, Question, Sent
+from streamrank.tables.messages import Boards, Question, Selection, Sent
 
 _PASSING = frozenset({429, 502, 503, 504})
 
@@ -49,8 +49,8 @@ class HttpConnection(Connection):
         response = await self._get("/v1/boards", search=search, skip=skip, limit=limit)
         return msgspec.json.decode(_checked(response).content, type=Boards)
 
-    async def ranking(self, board: str, skip: int, limit: int | None) -> Ranking | None:
-        response = await self._get(_path(board, "ranking"), skip=skip, limit=limit)
+    async def ranking(self, board: str, selection: Selection) -> Ranking | None:
+        response = await self._get(_path(board, "ranking"), **selection._asdict())
         if response.status_code == 404:
             return None
         return msgspec.json.decode(_checked(response).content, type=Ranking)

@@ -9,19 +9,20 @@ from typing import Literal
 from cachetools import LRUCache
 
 from streamrank.client.connection import Connection, Offer
-from streamrank.log.port import Log, LogError, LogUnavailable
+from streamrank.log.port import Log, LogError, LogUnavailable, Topic, home
 from streamrank.messages import codec
-from streamrank.messages.outputs import Ranking
+from streamrank.messages.outputs import Ranking, Reject, Request
 from streamrank.tables import published, writer
 from streamrank.tables.claims import Claims
 from streamrank.tables.dispatch import Dispatcher, Handout
-from streamrank.tables.messages import Boards, Question, Sent
+from streamrank.tables.messages import Boards, Question, Selection, Sent, Tally
 from streamrank.tables.mirror import Mirror
-from streamrank.tables.paging import Pager
+from streamrank.tables.pagination import Pager
+from streamrank.tables.recent import Recent
 
 # A larger batch is a producer's, not a judge's, and is spared the bookkeeping.
 _JUDGE_BATCH = 1_000
-_LOADING_S = 10.0
+_LOADING_S, _TRAILING_S = 10.0, 0.5
 _BOARDS_KEPT = 10_000
 
 
@@ -30,6 +31,8 @@ class LogConnection(Connection):
         self.log = log
         self._mirror: Mirror | None = None
         self._written: LRUCache[str, int] = LRUCache(_BOARDS_KEPT)
+        self._requests = Recent(log, Topic.REQUESTS, lambda key, value: (key, value))
+        self._rejects = Recent(log, Topic.REJECTS, _place_of_reject)
 
     @property
     def mirror(self) -> Mirror:
@@ -69,9 +72,9 @@ class LogConnection(Connection):
         names = [name for name in mirror.names() if wanted in name.casefold()] if wanted else mirror.names()
         return Boards(len(names), [mirror.summaries[name] for name in names[skip : skip + limit]])
 
-    async def ranking(self, board: str, skip: int, limit: int | None) -> Ranking | None:
+    async def ranking(self, board: str, selection: Selection) -> Ranking | None:
         await self.loaded()
-        return self._pager.page(board, skip, limit)
+        return await self._pager.page(board, selection)
 
     def follow(self, board: str) -> AsyncGenerator[Ranking]:
         return published.follow_rankings(self.log, board)
@@ -80,11 +83,9 @@ class LogConnection(Connection):
         mirror = await self.loaded()
 
         def look() -> Handout | Literal["settled"] | None:
-            summary = mirror.summaries.get(board)
-            if summary is None or not summary.settled:
+            if not self._looks_settled(board):
                 return self.dispatcher.reserve(board, judge)
-            # What was just sent from here may unsettle it.
-            return "settled" if summary.offset >= self._written.get(board, -1) else None
+            return "settled" if self._is_current(board) else None
 
         deadline = monotonic() + wait
         # A shared request falls free with time, which is no change to the board: hence the last look.
@@ -97,6 +98,28 @@ class LogConnection(Connection):
         await self.loaded()
         return self.dispatcher.held(board, judge)
 
+    async def request(self, board: str, request_id: str) -> Request | None:
+        """One that the processor really made, even if it closed before this process started."""
+        mirror, key = await self.loaded(), request_id.encode()
+        request = self.dispatcher.request(request_id)
+        if request is None:
+            sent = await self._requests.read(self.log.partition_for(Topic.REQUESTS, key))
+            request = codec.decode_output(sent.get(key, b""), Request)
+        # Another gateway may have seen it, and handed it out, a moment before this one.
+        request = request or await mirror.until(board, lambda: mirror.request(request_id), _TRAILING_S)
+        return request if request and request.board == board else None
+
+    async def tally(self, board: str, offsets: Sequence[int]) -> Tally:
+        mirror, partition = await self.loaded(), home(self.log, board)
+        summary = mirror.summaries.get(board)
+        settled = self._looks_settled(board) and self._is_current(board)
+        tally = Tally(mirror.offset(board), settled, bool(summary and summary.reason == "budget"), [])
+        # A reject is written before the ranking that covers it.
+        if folded := [offset for offset in offsets if offset <= tally.offset]:
+            rejects = await self._rejects.read(partition)
+            tally.rejected = [offset for offset in folded if (partition, offset) in rejects]
+        return tally
+
     async def give_back(self) -> None:
         """For a client that is done. A gateway's judges may still answer through another gateway."""
         if self._mirror:
@@ -107,3 +130,16 @@ class LogConnection(Connection):
         """Leaves the log open."""
         if self._mirror:
             await self._mirror.close()
+
+    def _looks_settled(self, board: str) -> bool:
+        summary = self.mirror.summaries.get(board)
+        return summary is not None and summary.settled
+
+    def _is_current(self, board: str) -> bool:
+        """What was just sent from here may unsettle a board."""
+        return self.mirror.offset(board) >= self._written.get(board, -1)
+
+
+def _place_of_reject(_: bytes | None, value: bytes) -> tuple[tuple[int, int] | None, bytes]:
+    reject = codec.decode_output(value, Reject)
+    return (reject.partition, reject.offset) if reject else None, b""

@@ -97,7 +97,7 @@ class Dispatcher:
         return [self._question(handout.request) for handout in out if judge in handout.judges]
 
     def request(self, request_id: str) -> Request | None:
-        """One that the processor really made, even if it has closed since."""
+        """One that is open, or that was handed out here."""
         handout = self._handouts.get(request_id.encode())
         return handout.request if handout else self._mirror.request(request_id)
 

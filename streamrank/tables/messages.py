@@ -1,10 +1,22 @@
 """What a client is told, by the gateway or straight from the log."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from streamrank.messages.outputs import Reason
+
+
+class Selection(NamedTuple):
+    """Which entries of a ranking to read. `skip` and `limit` count among those that match."""
+
+    skip: int = 0
+    limit: int | None = None
+    # Text that the entity or its display name holds, in any case.
+    search: str = ""
+    entity: str | None = None
 
 
 class Card(msgspec.Struct, gc=False):
@@ -14,6 +26,9 @@ class Card(msgspec.Struct, gc=False):
     name: str | None = None
     description: str | None = None
     image_urls: list[str] | None = None
+    # On a question with a task: what the entity answered and, if asked for, that as HTML.
+    text: str | UnsetType | None = UNSET
+    html: str | UnsetType = UNSET
 
 
 class Question(msgspec.Struct):
@@ -24,6 +39,11 @@ class Question(msgspec.Struct):
     shown: list[str]
     entities: list[Card]
     expires: datetime | None = None
+    task: str | None = None
+    pool: str | None = None
+    # The task's text and, if asked for, that as HTML.
+    prompt: str | None = None
+    prompt_html: str | UnsetType = UNSET
 
 
 class Sent(msgspec.Struct):
@@ -36,6 +56,18 @@ class Sent(msgspec.Struct):
     published: bool = False
     # For a voter, the ids that the gateway gave the events.
     ids: list[str] | None = None
+
+
+class Tally(msgspec.Struct):
+    """What a judge needs to know of a board. Before its first ranking, `offset` is -1."""
+
+    offset: int
+    # Whether it will ask this judge no more.
+    settled: bool
+    # Whether a budget is used up, so that later answers do not count.
+    spent: bool
+    # Those of the offsets asked about, up to `offset`, whose event the processor rejected.
+    rejected: list[int]
 
 
 class BoardSummary(msgspec.Struct, gc=False):

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
-from cachetools import FIFOCache
 
 from streamrank.log.port import Log, Topic
 from streamrank.messages.outputs import Ranking, Request
@@ -15,9 +15,6 @@ from streamrank.tables.messages import BoardSummary, Card
 from streamrank.tables.table_reader import TableReader
 
 Value = TypeVar("Value")
-
-# So that a late answer can still be checked against its request.
-_CLOSED_REQUESTS_KEPT = 50_000
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -42,8 +39,9 @@ class Mirror:
         # By board, then by entity or by request id.
         self.ratings: dict[str, dict[str, bytes]] = {}
         self.open: dict[str, dict[bytes, bytes]] = {}
+        # By partition, the highest offset of any ranking.
+        self.folded: dict[int, int] = {}
         self._board_of_request: dict[bytes, str] = {}
-        self._closed: FIFOCache[bytes, bytes] = FIFOCache(_CLOSED_REQUESTS_KEPT)
         self._names: list[str] | None = None
         self._changes: WeakValueDictionary[str | None, asyncio.Event] = WeakValueDictionary()
         self._failure: Exception | None = None
@@ -82,6 +80,10 @@ class Mirror:
         """Ends only by raising the error that stops the mirror."""
         await self.until(None, lambda: False, None)
 
+    def fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        self._announce(list(self._changes))
+
     def names(self) -> list[str]:
         if self._names is None:
             self._names = sorted(self.summaries)
@@ -99,11 +101,10 @@ class Mirror:
         return -1 if summary is None else summary.offset
 
     def request(self, request_id: str) -> Request | None:
-        """One that is open, or was until lately."""
+        """One that is open."""
         key = request_id.encode()
         board = self._board_of_request.get(key)
-        value = self._closed.get(key) if board is None else self.open[board][key]
-        return None if value is None else decode_request(value)
+        return None if board is None else decode_request(self.open[board][key])
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -114,15 +115,14 @@ class Mirror:
         try:
             await follow(partition)
         except Exception as error:
-            self._failure = error
-            self._announce(list(self._changes))
+            self.fail(error)
 
     def _caught_up(self) -> None:
         self._loading -= 1
         self._announce([None])
 
     async def _follow_rankings(self, partition: int) -> None:
-        rankings = TableReader(self._log, Topic.RANKINGS, partition, self._take_ranking)
+        rankings = TableReader(self._log, Topic.RANKINGS, partition, partial(self._take_ranking, partition))
         rows = TableReader(self._log, Topic.RATINGS, partition, self._take_row)
         await rankings.load()
         await rows.load()
@@ -136,7 +136,7 @@ class Mirror:
         self._caught_up()
         await requests.follow()
 
-    def _take_ranking(self, key: bytes, value: bytes) -> None:
+    def _take_ranking(self, partition: int, key: bytes, value: bytes) -> None:
         board = key.decode()
         if not value:
             self.summaries.pop(board, None)
@@ -147,6 +147,7 @@ class Mirror:
             if board not in self.summaries:
                 self._names = None
             self.summaries[board], self.rankings[board] = summary, value
+            self.folded[partition] = max(summary.offset, self.folded.get(partition, -1))
         self._announce([board])
 
     def _take_row(self, key: bytes, value: bytes) -> None:
@@ -163,7 +164,7 @@ class Mirror:
             self.open.setdefault(board, {})[key] = value
             self._announce([board])
         elif key in self._board_of_request:
-            self._closed[key] = self.open[self._board_of_request.pop(key)].pop(key)
+            del self.open[self._board_of_request.pop(key)][key]
 
     def _announce(self, boards: Iterable[str | None]) -> None:
         for board in boards:

@@ -1,19 +1,33 @@
-"""Published rankings with more than their leading entries, the rest taken from the rating table."""
+"""Any stretch of a ranking: its leading entries as published, and the rest from the rating table."""
 
+import asyncio
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter
+from typing import NamedTuple
+
+import msgspec
+from cachetools import LRUCache
 
 from streamrank.log.port import Log
 from streamrank.messages.outputs import Entry, Ranking, Rating
 from streamrank.tables import published
+from streamrank.tables.messages import Selection
+from streamrank.tables.mirror import Mirror
 
 _ATTEMPTS = 3
+# Between two sorts of a board's rows, the gateway rests this many times as long as one took.
+_REST = 3
+_BOARDS_KEPT = 8
+_decode_rating = msgspec.json.Decoder(Rating).decode
+_entry_fields = attrgetter(*Entry.__struct_fields__)
 
 
 async def whole_rankings(log: Log, board: str | None, limit: int | None = None) -> list[Ranking]:
-    """Each with its leading `limit` entries, or all of them."""
+    """Read once from the log, each with its leading `limit` entries, or all of them."""
     for _ in range(_ATTEMPTS):
         rankings = await published.rankings(log, board)
         short = {r.board: r for r in rankings if len(r.entries) < min(r.entities, limit or r.entities)}
@@ -25,20 +39,60 @@ async def whole_rankings(log: Log, board: str | None, limit: int | None = None) 
     for row in rows:
         by_board[row.board].append(row)
     for ranking in rankings:
-        ranking.entries = stretch(ranking, in_rank_order(by_board[ranking.board]), 0, limit)
+        ranking.entries = _selected(ranking, _rest(ranking, by_board[ranking.board]), Selection(limit=limit))
     return rankings
 
 
-def in_rank_order(rows: Iterable[Rating]) -> list[Rating]:
-    return sorted(rows, key=lambda row: (row.rank or math.inf, -row.rating, row.entity))
+class _Sorted(NamedTuple):
+    offset: int
+    rested_at: float
+    rows: list[Rating]
 
 
-def stretch(ranking: Ranking, rows: Iterable[Rating], start: int, end: int | None) -> list[Entry]:
-    """The entries from `start` up to `end`. `rows` are in rank order."""
+class Pager:
+    """Pages through what a mirror holds. A page is never older than the ranking that heads it."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
+        self._sorted: LRUCache[str, _Sorted] = LRUCache(_BOARDS_KEPT)
+
+    async def page(self, board: str, selection: Selection) -> Ranking | None:
+        """Without a limit, as many entries as the board publishes."""
+        while ranking := self._mirror.ranking(board):
+            wanted = selection._replace(limit=selection.limit or ranking.settings.published_entries)
+            entries = _selected(ranking, [], wanted)
+            if len(entries) != wanted.limit and len(ranking.entries) < ranking.entities:
+                began, kept = time.monotonic(), self._sorted.get(board)
+                if kept is None or kept.offset != ranking.offset:
+                    if kept and began < kept.rested_at:
+                        await asyncio.sleep(kept.rested_at - began)
+                        continue
+                    rows = _rest(ranking, map(_decode_rating, self._mirror.ratings.get(board, {}).values()))
+                    ended = time.monotonic()
+                    kept = self._sorted[board] = _Sorted(
+                        ranking.offset, ended + _REST * (ended - began), rows
+                    )
+                entries = _selected(ranking, kept.rows, wanted)
+            ranking.entries = entries
+            return ranking
+        return None
+
+
+def _rest(ranking: Ranking, rows: Iterable[Rating]) -> list[Rating]:
+    """The rows that follow the leading entries, in order, each with its rank."""
     leading = {entry.entity for entry in ranking.entries}
-    rest = enumerate((row for row in rows if row.entity not in leading), len(leading) + 1)
-    wanted = islice(rest, max(start - len(leading), 0), None if end is None else max(end - len(leading), 0))
-    return ranking.entries[start:end] + [
-        Entry(row.entity, rank, row.rating, row.low, row.high, row.comparisons, row.component, row.name)
-        for rank, row in wanted
-    ]
+    rest = [row for row in rows if row.entity not in leading]
+    rest.sort(key=lambda row: (row.rank or math.inf, -row.rating, row.entity))
+    for rank, row in enumerate(rest, len(leading) + 1):
+        row.rank = rank
+    return rest
+
+
+def _selected(ranking: Ranking, rest: list[Rating], selection: Selection) -> list[Entry]:
+    found: Iterable[Entry | Rating] = chain(ranking.entries, rest)
+    if selection.entity is not None:
+        found = (each for each in found if each.entity == selection.entity)
+    if text := selection.search.casefold():
+        found = (e for e in found if text in e.entity.casefold() or (e.name and text in e.name.casefold()))
+    end = None if selection.limit is None else selection.skip + selection.limit
+    return [Entry(*_entry_fields(each)) for each in islice(found, selection.skip, end)]

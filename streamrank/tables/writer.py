@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -11,10 +11,10 @@ import msgspec
 from streamrank.errors import InvalidEvent
 from streamrank.log.port import Log, Record, Topic
 from streamrank.messages import codec
-from streamrank.messages.events import EVERY_BOARD
+from streamrank.messages.events import EVERY_BOARD, Event
 
 # Decoded events take several times the memory of their records, and only their boards are needed.
-_DECODED_AT_ONCE = 4096
+_DECODED_BYTES = 400_000
 
 
 class InvalidEventAt(InvalidEvent):
@@ -91,14 +91,29 @@ async def append_prepared(log: Log, prepared: Prepared) -> Receipt:
     return receipt
 
 
+def decoded(records: Sequence[bytes], first_index: int = 0) -> list[Event]:
+    """Raises for the first bad one."""
+    events, causes = codec.decode_all(records, new=True)
+    if causes:
+        raise InvalidEventAt(first_index + min(causes), causes[min(causes)])
+    return events
+
+
+def batches(records: Sequence[bytes], size: int) -> Iterator[Sequence[bytes]]:
+    """Each ends with the record that takes it to `size` bytes."""
+    start = taken = 0
+    for end, record in enumerate(records, 1):
+        taken += len(record)
+        if taken >= size or end == len(records):
+            yield records[start:end]
+            start, taken = end, 0
+
+
 def _checked_boards(records: Sequence[bytes]) -> list[str]:
     boards: list[str] = []
     names: dict[str, str] = {}
-    for start in range(0, len(records), _DECODED_AT_ONCE):
-        events, causes = codec.decode_all(records[start : start + _DECODED_AT_ONCE], new=True)
-        if causes:
-            raise InvalidEventAt(start + min(causes), causes[min(causes)])
-        boards += [names.setdefault(event.board, event.board) for event in events]
+    for some in batches(records, _DECODED_BYTES):
+        boards += [names.setdefault(event.board, event.board) for event in decoded(some, len(boards))]
     return boards
 
 

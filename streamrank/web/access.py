@@ -5,7 +5,11 @@ import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Literal, Self
+
+import msgspec
 
 from streamrank.errors import StreamrankError
 
@@ -63,8 +67,20 @@ class Tokens:
         return cls(given) if given else None
 
     @classmethod
-    def generated(cls) -> Self:
-        return cls({role: [secrets.token_urlsafe(18)] for role in ROLES})
+    def generated(cls, file: Path | None = None) -> Self:
+        """With a file, those that it holds. It is made if it is missing, for its owner alone to read."""
+        tokens = {role: [secrets.token_urlsafe(18)] for role in ROLES}
+        if file is None:
+            return cls(tokens)
+        try:
+            if not file.exists():
+                with NamedTemporaryFile(dir=file.parent, prefix=f"{file.name}-", delete=False) as new:
+                    new.write(msgspec.json.encode(tokens))
+                Path(new.name).replace(file)
+            return cls(msgspec.json.decode(file.read_bytes(), type=dict[Role, list[str]]))
+        except (OSError, msgspec.DecodeError) as error:
+            remedy = "delete it, or set the STREAMRANK_*_TOKEN variables"
+            raise StreamrankError(f"cannot keep the tokens in {file} ({error}): {remedy}") from None
 
     def shared(self, role: Role) -> str | None:
         return next((token.secret for token in self._tokens if token.role == role and not token.judge), None)

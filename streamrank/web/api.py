@@ -1,8 +1,8 @@
 """The routes under /v1."""
 
 import asyncio
+import re
 import time
-from collections.abc import AsyncIterator
 from typing import Annotated
 
 import msgspec
@@ -12,19 +12,31 @@ from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 
 from streamrank.client.connection import LONGEST_WAIT_S, MOST_BOARDS, MOST_ENTRIES
-from streamrank.insight.explain import Explanation
-from streamrank.insight.history import Sample
-from streamrank.messages import limits
+from streamrank.messages import codec, limits
 from streamrank.messages.events import Event
 from streamrank.messages.outputs import Ranking
-from streamrank.tables.messages import Boards, Card, Question, Sent
+from streamrank.tables.messages import Boards, Card, Question, Selection, Sent, Tally
+from streamrank.tables.writer import InvalidEventAt
 from streamrank.web import metrics, voters
 from streamrank.web.gateway import Gateway, caller_of, gateway_of, needs
 from streamrank.web.openapi import answers, json_of
+from streamrank.web.prose import html_of
+from streamrank.web.replays import EntityRecord, Job, NamedSample
 from streamrank.web.replies import reply, tagged
+from streamrank.web.updates import updates
 
 _LARGEST_NUMBER = 2**53
-_STREAM_PAUSE_S, _STREAM_LOOK_S, _STREAM_KEEP_ALIVE_S = 0.1, 1.0, 15.0
+_VOTE = {"type": "comparison", "board": "snacks", "a": "fig", "b": "nut", "outcome": "a"}
+
+
+class _Outline(msgspec.Struct, gc=False):
+    """The least that an event has."""
+
+    type: str
+    board: str | int
+
+
+_check_list = msgspec.json.Decoder(list[_Outline]).decode
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -37,8 +49,25 @@ class _AnyName(PathConvertor):
 register_url_convertor("name", _AnyName())
 router = APIRouter(prefix="/v1", tags=["streamrank"])
 
-Board = Annotated[str, Path(min_length=1, description='Percent-encoded, "/" included.')]
-Name = Annotated[str, Query(min_length=1, max_length=limits.NAME_LENGTH)]
+Board = Annotated[
+    str,
+    Path(min_length=1, description='Percent-encoded, "/" included.', json_schema_extra={"example": "snacks"}),
+]
+Entity = Annotated[
+    str, Query(min_length=1, max_length=limits.NAME_LENGTH, json_schema_extra={"example": "fig"})
+]
+OnlyEntity = Annotated[
+    str | None, Query(min_length=1, max_length=limits.NAME_LENGTH, description="Only this entity.")
+]
+Search = Annotated[
+    str,
+    Query(max_length=limits.NAME_LENGTH, description="Text in the entity or its display name, in any case."),
+]
+Html = Annotated[bool, Query(description="Adds a task's texts as HTML, rendered from Markdown.")]
+Offsets = Annotated[
+    str,
+    Query(pattern=r"^([0-9]{1,16}(,[0-9]{1,16}){0,99})?$", description="From posting answers, with commas."),
+]
 Judge = Annotated[
     str | None, Query(min_length=1, max_length=limits.NAME_LENGTH, description="Ignored for a voter.")
 ]
@@ -59,7 +88,7 @@ class Progress(msgspec.Struct):
     "/events",
     dependencies=needs("voter"),
     responses=answers(Sent, 400, 413),
-    openapi_extra={"requestBody": {"required": True, **json_of(Event | list[Event])}},
+    openapi_extra={"requestBody": {"required": True, **json_of(Event | list[Event], example=_VOTE)}},
 )
 async def post_events(request: Request, wait: Wait = 0) -> Response:
     """Appends one event or a list, and answers once they are durable. One bad event appends nothing.
@@ -69,8 +98,7 @@ async def post_events(request: Request, wait: Wait = 0) -> Response:
     connection, judge = gateway_of(request).connection, caller_of(request).fixed_judge
     records, ids = _records(await request.body()), None
     if judge is not None:
-        await connection.loaded()
-        records, ids = voters.vetted(records, judge, connection.dispatcher.request)
+        records, ids = await voters.vetted(records, judge, connection.request)
     sent = await connection.send(records)
     metrics.APPENDED.inc(sent.appended)
     sent.ids = ids
@@ -98,13 +126,19 @@ async def list_boards(
 @router.get(
     "/boards/{board:name}/ranking", dependencies=needs("reader"), responses=answers(Ranking, 404) | _UNCHANGED
 )
-async def get_ranking(request: Request, board: Board, skip: Number = 0, limit: Limit = None) -> Response:
-    """The published ranking. `skip` and `limit` page through every entity, past the leading ones too."""
-    gateway = gateway_of(request)
-    published = await _published(gateway, board)
-    return tagged(
-        request, await gateway.connection.ranking(board, skip, limit) if skip or limit else published
-    )
+async def get_ranking(
+    request: Request,
+    board: Board,
+    skip: Number = 0,
+    limit: Limit = None,
+    search: Search = "",
+    entity: OnlyEntity = None,
+) -> Response:
+    """The published ranking. `skip`, `limit` and `search` reach every entity, past the leading ones too."""
+    gateway, selection = gateway_of(request), Selection(skip, limit, search, entity)
+    if selection == Selection():
+        return tagged(request, await _published(gateway, board))
+    return tagged(request, await _selected(gateway, board, selection))
 
 
 @router.get(
@@ -112,13 +146,20 @@ async def get_ranking(request: Request, board: Board, skip: Number = 0, limit: L
     dependencies=needs("reader"),
     responses=answers(list[Card], 404) | _UNCHANGED,
 )
-async def get_entities(request: Request, board: Board, skip: Number = 0, limit: Limit = None) -> Response:
+async def get_entities(
+    request: Request,
+    board: Board,
+    skip: Number = 0,
+    limit: Limit = None,
+    search: Search = "",
+    entity: OnlyEntity = None,
+) -> Response:
     """The names, descriptions and images of a stretch of the ranking."""
-    connection = gateway_of(request).connection
-    ranking = await connection.ranking(board, skip, limit)
-    if ranking is None:
-        raise _unpublished()
-    return tagged(request, connection.mirror.cards(board, [entry.entity for entry in ranking.entries]))
+    gateway = gateway_of(request)
+    ranking = await _selected(gateway, board, Selection(skip, limit, search, entity))
+    return tagged(
+        request, gateway.connection.mirror.cards(board, [entry.entity for entry in ranking.entries])
+    )
 
 
 @router.get("/boards/{board:name}/offset", dependencies=needs("reader", "voter"), responses=answers(Progress))
@@ -135,12 +176,15 @@ async def get_offset(request: Request, board: Board, at_least: Number = 0, wait:
     response_class=StreamingResponse,
     responses=answers(None) | {200: {"content": {"text/event-stream": {}}}},
 )
-async def follow_ranking(request: Request, board: Board) -> Response:
-    """Server-sent events: the ranking now and as it changes, up to ten times a second."""
+async def follow_ranking(request: Request, board: Board, status: bool = False) -> Response:
+    """Server-sent events: the ranking now and as it changes, up to ten times a second.
+
+    With `status`, an event of that name says every two seconds whether the ranking is `behind` the log.
+    """
     gateway = gateway_of(request)
     await gateway.connection.loaded()
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_updates(gateway, board), media_type="text/event-stream", headers=headers)
+    return StreamingResponse(updates(gateway, board, status), media_type="text/event-stream", headers=headers)
 
 
 @router.get(
@@ -149,48 +193,61 @@ async def follow_ranking(request: Request, board: Board) -> Response:
     responses=answers(Question)
     | {204: {"description": "None now; without Retry-After, the board is settled"}},
 )
-async def next_request(request: Request, board: Board, judge: Judge = None, wait: Wait = 0.5) -> Response:
+async def next_request(
+    request: Request, board: Board, judge: Judge = None, wait: Wait = 0.5, html: Html = False
+) -> Response:
     """A request that this judge has not had, with its entities' details."""
     offer = await gateway_of(request).connection.next(board, caller_of(request).fixed_judge or judge, wait)
     if isinstance(offer, Question):
-        return reply(offer)
+        return reply(await _presented(offer, html))
     again = {"Retry-After": "1"} if offer == "later" else {}
     return Response(status_code=204, headers={"Cache-Control": "no-store", **again})
 
 
 @router.get("/boards/{board:name}/held", dependencies=needs("voter"), responses=answers(list[Question]))
-async def held_requests(request: Request, board: Board, judge: Judge = None) -> Response:
+async def held_requests(request: Request, board: Board, judge: Judge = None, html: Html = False) -> Response:
     """The requests that `next` gave this judge and nobody has answered, for a judge who lost them."""
     judge = caller_of(request).fixed_judge or judge
-    return reply(await gateway_of(request).connection.held(board, judge) if judge else [])
+    held = await gateway_of(request).connection.held(board, judge) if judge else []
+    return reply([await _presented(question, html) for question in held])
+
+
+@router.get("/boards/{board:name}/tally", dependencies=needs("voter"), responses=answers(Tally))
+async def get_tally(request: Request, board: Board, offsets: Offsets = "") -> Response:
+    """Whether the board still asks, and which of these answers the processor rejected."""
+    asked = [int(offset) for offset in offsets.split(",") if offset]
+    return reply(await gateway_of(request).connection.tally(board, asked))
 
 
 @router.get(
     "/boards/{board:name}/history",
     dependencies=needs("reader"),
-    responses=answers(list[Sample], 404) | _UNCHANGED,
+    responses=answers(list[NamedSample], 404) | _UNCHANGED,
 )
 async def get_history(request: Request, board: Board) -> Response:
     """The leading entities' ratings over time, replayed from the log. It may trail the ranking."""
     gateway = gateway_of(request)
     await _published(gateway, board)
-    return tagged(request, await gateway.replays.answer(board, None, gateway.connection.mirror.offset(board)))
+    job = Job(gateway.config.log_url, "history", board)
+    return tagged(request, await gateway.replays.answer(job, gateway.connection.mirror.offset(board)))
 
 
 @router.get(
     "/boards/{board:name}/record",
     dependencies=needs("reader"),
-    responses=answers(Explanation, 404) | _UNCHANGED,
+    responses=answers(EntityRecord, 404) | _UNCHANGED,
 )
-async def get_record(request: Request, board: Board, entity: Name) -> Response:
+async def get_record(request: Request, board: Board, entity: Entity) -> Response:
     """Why an entity stands where it does, replayed from the log. Only an admin gets its `judges`."""
     gateway = gateway_of(request)
     await _published(gateway, board)
     mirror = gateway.connection.mirror
     if entity not in mirror.ratings.get(board, ()):
         raise HTTPException(404, "the board has no such entity")
-    found = await gateway.replays.answer(board, entity, mirror.offset(board))
-    record = msgspec.json.decode(found, type=Explanation)
+    found = await gateway.replays.answer(
+        Job(gateway.config.log_url, "record", board, entity), mirror.offset(board)
+    )
+    record = msgspec.json.decode(found, type=EntityRecord)
     if not caller_of(request).may("admin"):
         record.judges = []
     return tagged(request, record)
@@ -201,9 +258,22 @@ def _records(body: bytes) -> list[bytes]:
     if not body.startswith(b"["):
         return [body]
     try:
+        # Millions of scraps such as `1,` would take fifty times the body's memory before they were refused.
+        _check_list(body)
         return list(map(bytes, _decode_list(body)))
-    except (msgspec.DecodeError, RecursionError) as error:
+    except msgspec.ValidationError as error:
+        cause, index, field = re.split(r" - at `\$\[(\d+)]", str(error))
+        raise InvalidEventAt(int(index), cause if field == "`" else f"{cause} - at `${field}") from None
+    except codec.UNREADABLE as error:
         raise HTTPException(400, f"not valid JSON: {error}") from None
+
+
+async def _presented(question: Question, html: bool) -> Question:
+    if html and question.task is not None:
+        question.prompt_html = await asyncio.to_thread(html_of, question.prompt or "")
+        for card in question.entities:
+            card.html = await asyncio.to_thread(html_of, card.text or "")
+    return question
 
 
 async def _published(gateway: Gateway, board: str) -> bytes:
@@ -213,25 +283,12 @@ async def _published(gateway: Gateway, board: str) -> bytes:
     return ranking
 
 
+async def _selected(gateway: Gateway, board: str, selection: Selection) -> Ranking:
+    ranking = await gateway.connection.ranking(board, selection)
+    if ranking is None:
+        raise _unpublished()
+    return ranking
+
+
 def _unpublished() -> HTTPException:
     return HTTPException(404, "no ranking is published for this board")
-
-
-async def _updates(gateway: Gateway, board: str) -> AsyncIterator[bytes]:
-    mirror = gateway.connection.mirror
-    last: bytes | None = None
-    quiet_since = time.monotonic()
-
-    def news() -> bytes | None:
-        return ranking if (ranking := mirror.rankings.get(board)) != last else None
-
-    with metrics.STREAMS.track_inprogress():
-        yield b"retry: 1000\n\n"
-        while not gateway.closing:
-            if ranking := await mirror.until(board, news, _STREAM_LOOK_S):
-                last, quiet_since = ranking, time.monotonic()
-                yield b"data: %b\n\n" % ranking
-                await asyncio.sleep(_STREAM_PAUSE_S)
-            elif time.monotonic() - quiet_since > _STREAM_KEEP_ALIVE_S:
-                quiet_since = time.monotonic()
-                yield b":\n\n"

@@ -29,7 +29,7 @@ def build(gateway: Gateway) -> FastAPI:
     app.mount("/static", StaticFiles(directory=service.STATIC))
     app.openapi = lambda: openapi.document(app)  # type: ignore[method-assign]
     answer_errors(app)
-    app.add_middleware(Guard, config=gateway.config)
+    app.add_middleware(Guard, config=gateway.config, capacity=gateway.capacity)
     if origins := gateway.config.origins:
         app.add_middleware(
             CORSMiddleware,

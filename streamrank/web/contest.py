@@ -2,18 +2,23 @@
 
 import unicodedata
 from collections.abc import Mapping
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from streamrank.engine.replay import replay_partition
 from streamrank.errors import StreamrankError
 from streamrank.files.text import Text
+from streamrank.log import is_kafka, opened
 from streamrank.log.port import Log, home
 from streamrank.messages import codec, limits
-from streamrank.tables import writer
+from streamrank.tables import published, writer
 from streamrank.tables.messages import Card
 from streamrank.web.gallery import SUFFIXES, Gallery
 from streamrank.web.sifting import Sifted
+
+_LOG_SUFFIX = ".streamrank.db"
 
 
 def board_name(source: Path) -> str:
@@ -23,7 +28,37 @@ def board_name(source: Path) -> str:
 
 def log_path(source: Path) -> Path:
     """Beside the source, so that it is found from anywhere and two folders of one name stay apart."""
-    return source / ".streamrank.db" if source.is_dir() else source.with_name(f"{source.name}.streamrank.db")
+    return source / _LOG_SUFFIX if source.is_dir() else source.with_name(source.name + _LOG_SUFFIX)
+
+
+def tokens_path(source: Path, log_url: str) -> Path:
+    return Path(f"{log_path(source) if is_kafka(log_url) else log_url}-tokens")
+
+
+async def earlier_run(source: Path, cards: list[Card]) -> tuple[Path, str]:
+    """The log and the board that hold the source's votes, even if it has been renamed since."""
+    own, name, wanted = log_path(source), board_name(source), {card.entity for card in cards}
+    logs = _possible_logs(source)
+    # A log that was left behind is the list's only if they have most lines in common.
+    best, likeness = (own, name), 0.0 if logs == [own] else 0.5
+    for path in logs:
+        async with opened(str(path)) as log:
+            rows = await published.ratings(log)
+        for board, some in groupby(rows, attrgetter("board")):
+            if (path, board) == (own, name):
+                return own, name
+            entities = {row.entity for row in some}
+            if (shared := len(entities & wanted) / len(entities | wanted)) > likeness:
+                best, likeness = (path, board), shared
+    return best
+
+
+def _possible_logs(source: Path) -> list[Path]:
+    """A renamed folder takes its log along. A renamed list leaves it behind."""
+    if (own := log_path(source)).exists():
+        return [own]
+    logs = sorted(source.parent.glob(f"?*{_LOG_SUFFIX}")) if source.is_file() else []
+    return [log for log in logs if not log.with_name(log.name.removesuffix(_LOG_SUFFIX)).exists()]
 
 
 def of_folder(folder: Path, gallery: Gallery) -> list[Card]:

@@ -4,6 +4,7 @@ import ipaddress
 import math
 import re
 import time
+from contextlib import ExitStack
 from functools import lru_cache
 
 from cachetools import LRUCache
@@ -13,12 +14,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamrank.web import metrics
 from streamrank.web.access import OWNER, ROLES, STRANGER, Caller, Role
+from streamrank.web.capacity import Capacity
 from streamrank.web.config import Config
 from streamrank.web.replies import problem
 
 PAGES = frozenset({"/", "/board", "/vote", "/docs"})
-_PROBES = frozenset({"/healthz", "/readyz"})
-# Enough for any vote. Only an admin may send more.
+_PROBES = frozenset({"/healthz", "/readyz", "/health", "/health/ready"})
+# Enough for any vote. Only an admin's events may be more.
 _SMALL_BODY_BYTES = 256 * 1024
 _BURST_S = 3
 _CLIENTS_KEPT = 100_000
@@ -58,8 +60,8 @@ def cookies_of(request: HTTPConnection) -> list[str]:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, config: Config) -> None:
-        self._app, self._config = app, config
+    def __init__(self, app: ASGIApp, config: Config, capacity: Capacity) -> None:
+        self._app, self._config, self._capacity = app, config, capacity
         # When each client's bucket will be full again.
         self._full_at: LRUCache[str, float] = LRUCache(_CLIENTS_KEPT)
 
@@ -73,24 +75,24 @@ class Guard:
                 metrics.count_request(route, message["status"], time.perf_counter() - began)
             await send(message)
 
-        request = HTTPConnection(scope)
-        try:
-            self._check_rate(request)
-            self._check_site(request)
-            caller = scope["user"] = self._identify(request)
-            most = self._config.body_bytes
-            receive = _limited(
-                request, receive, most if caller.may("admin") else min(most, _SMALL_BODY_BYTES)
-            )
-        except HTTPException as refusal:
-            return await problem(refusal.status_code, refusal.detail, refusal.headers)(
-                scope, receive, send_guarded
-            )
-        return await self._app(scope, receive, send_guarded)
+        request, path = HTTPConnection(scope), scope["path"]
+        with ExitStack() as held:
+            app = self._app
+            try:
+                if path not in _PROBES:
+                    self._check_rate(request)
+                    held.enter_context(self._capacity.serving(is_stream=path.endswith("/updates")))
+                self._check_site(request)
+                caller = scope["user"] = self._identify(request)
+                most, is_bulk = self._config.body_bytes, caller.may("admin") and path == "/v1/events"
+                receive = _limited(request, receive, most if is_bulk else min(most, _SMALL_BODY_BYTES))
+            except HTTPException as refusal:
+                app = problem(refusal.status_code, refusal.detail, refusal.headers)
+            await app(scope, receive, send_guarded)
 
     def _check_rate(self, request: HTTPConnection) -> None:
         rate = self._config.rate_limit
-        if not rate or request.scope["path"] in _PROBES:
+        if not rate:
             return
         client, now = request.client.host if request.client else "", time.monotonic()
         full_at = max(self._full_at.get(client, now), now)

@@ -30,8 +30,8 @@ def schema_of(message: Any) -> dict[str, Any]:
     return schema
 
 
-def json_of(message: Any) -> dict[str, Any]:
-    return {"content": {"application/json": {"schema": schema_of(message)}}}
+def json_of(message: Any, **more: Any) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema_of(message), **more}}}
 
 
 def answers(message: Any, *errors: int) -> dict[int | str, dict[str, Any]]:

@@ -5,12 +5,13 @@ import sys
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import asdict
 
 from streamrank.engine.replay import NoSuchBoard, replay
-from streamrank.insight.explain import Explanation, NoSuchEntity, explain
-from streamrank.insight.history import Sample, history, samples
+from streamrank.insight.explain import NoSuchEntity, explain
+from streamrank.insight.history import history, samples
 from streamrank.log import opened
-from streamrank.web.replays import Job
+from streamrank.web.replays import EntityRecord, Job, NamedSample
 from streamrank.web.sifting import Sifted
 
 _POINTS, _LEADERS = 30, 8
@@ -18,15 +19,28 @@ _POINTS, _LEADERS = 30, 8
 _ENTRIES = 1_000
 
 
-async def answer(job: Job) -> list[Sample] | Explanation:
+async def _history(log: Sifted, job: Job) -> list[NamedSample]:
+    rankings = await history(log, job.board, _POINTS, entries=_ENTRIES)
+    names = {entry.entity: entry.name for entry in rankings[-1].entries}
+    return [NamedSample(**asdict(each), name=names[each.entity]) for each in samples(rankings, _LEADERS)]
+
+
+async def _record(log: Sifted, job: Job) -> EntityRecord:
+    state = (await replay(log, job.board)).board(job.board)
+    explanation, ranking = explain(state, job.entity), state.standings().ranking()
+    mentioned = {each.opponent for each in explanation.a.opponents}
+    names = {
+        entry.entity: entry.name for entry in ranking.entries if entry.name and entry.entity in mentioned
+    }
+    return EntityRecord(**asdict(explanation), events=ranking.events, as_of=ranking.as_of, names=names)
+
+
+async def _answer(job: Job) -> object:
     async with opened(job.log_url) as log:
-        sifted = Sifted(log, job.board)
-        if job.entity is None:
-            return samples(await history(sifted, job.board, _POINTS, entries=_ENTRIES), _LEADERS)
-        return explain((await replay(sifted, job.board)).board(job.board), job.entity)
+        return await {"history": _history, "record": _record}[job.kind](Sifted(log, job.board), job)
 
 
 if __name__ == "__main__":
     with suppress(NoSuchBoard, NoSuchEntity):
-        found = asyncio.run(answer(msgspec.json.decode(sys.stdin.buffer.read(), type=Job)))
+        found = asyncio.run(_answer(msgspec.json.decode(sys.stdin.buffer.read(), type=Job)))
         sys.stdout.buffer.write(msgspec.json.encode(found))

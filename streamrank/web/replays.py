@@ -5,11 +5,15 @@ import logging
 import sys
 import time
 from asyncio.subprocess import PIPE
-from typing import NamedTuple
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 import msgspec
 from cachetools import LRUCache
 from starlette.exceptions import HTTPException
+
+from streamrank.insight.explain import Explanation
+from streamrank.insight.history import Sample
 
 logger = logging.getLogger(__name__)
 
@@ -20,11 +24,26 @@ _REST = 5
 
 
 class Job(msgspec.Struct, frozen=True):
-    """An entity's record or, without an entity, the board's history."""
-
     log_url: str
+    kind: Literal["history", "record"]
     board: str
-    entity: str | None
+    # Whose record.
+    entity: str = ""
+
+
+class NamedSample(Sample, kw_only=True):
+    """A leader at one point of the log, under the display name that it has now."""
+
+    name: str | None
+
+
+class EntityRecord(Explanation, kw_only=True):
+    """Why an entity stands where it does, as of `offset`. Only an admin gets the `judges`."""
+
+    events: int
+    as_of: datetime
+    # The display names of the other entities that it mentions.
+    names: dict[str, str]
 
 
 class _Answer(NamedTuple):
@@ -34,14 +53,13 @@ class _Answer(NamedTuple):
 
 
 class Replays:
-    def __init__(self, log_url: str) -> None:
-        self._log_url = log_url
+    def __init__(self) -> None:
         self._turn = asyncio.Lock()
         self._answers: LRUCache[Job, _Answer] = LRUCache(_ANSWERS_KEPT)
         self._running: dict[Job, asyncio.Task[bytes | None]] = {}
 
-    async def answer(self, board: str, entity: str | None, offset: int) -> bytes:
-        job = Job(self._log_url, board, entity)
+    async def answer(self, job: Job, offset: int) -> bytes:
+        """`offset` is how far the board has got."""
         kept = self._answers.get(job)
         if kept and (kept.offset == offset or time.monotonic() < kept.good_until):
             return kept.body

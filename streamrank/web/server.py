@@ -6,6 +6,7 @@ import os
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from functools import partial
 
 import ifaddr
 import uvicorn
@@ -13,8 +14,10 @@ import uvicorn
 from streamrank.client.over_log import LogConnection
 from streamrank.errors import StreamrankError
 from streamrank.log.port import Log
+from streamrank.tables.lag import Lag
 from streamrank.tables.mirror import Mirror
 from streamrank.web.app import build
+from streamrank.web.capacity import Connection
 from streamrank.web.compere.board import CompereBoard
 from streamrank.web.config import Config
 from streamrank.web.gateway import Gateway
@@ -66,13 +69,14 @@ def _own_address(version: int) -> str:
 async def serving(
     log: Log, listener: socket.socket, config: Config, processor_ready: Callable[[], bool] = lambda: True
 ) -> AsyncIterator[Mirror]:
-    """Serves while the body runs. The mirror's `watch` raises if the log can no longer be read."""
+    """Serves while the body runs. The mirror's `watch` raises if the log or the server fails."""
     connection = LogConnection(log)
     compere = CompereBoard(log, config.compere_tuning)
-    gateway = Gateway(config, connection, Replays(config.log_url), compere, processor_ready)
+    gateway = Gateway(config, connection, Replays(), Lag(log, connection.mirror), compere, processor_ready)
     server = _Server(
         uvicorn.Config(
             build(gateway),
+            http=partial(Connection, gateway.capacity),  # type: ignore[arg-type]
             ws="none",
             lifespan="off",
             log_config=None,
@@ -87,6 +91,7 @@ async def serving(
     )
     mirror = connection.mirror
     running = asyncio.create_task(server.serve([listener]))
+    running.add_done_callback(lambda _: mirror.fail(StreamrankError("the HTTP server has stopped")))
     try:
         yield mirror
     finally:

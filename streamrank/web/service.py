@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from streamrank.web import metrics
 from streamrank.web.access import ROLES, Caller, Role
-from streamrank.web.gateway import caller_of, gateway_of, needs
+from streamrank.web.gateway import Gateway, caller_of, gateway_of, needs
 from streamrank.web.guard import PAGES, bearer_of, cookie_name, cookies_of
 from streamrank.web.openapi import answers
 from streamrank.web.replies import reply
@@ -63,7 +63,11 @@ async def healthz() -> Response:
 @router.get("/readyz", responses=answers(Status))
 async def readyz(request: Request) -> Response:
     """503 until the gateway, and any processor beside it, has caught up; and while the log is away."""
-    gateway = gateway_of(request)
+    await check_ready(gateway_of(request))
+    return reply(Status("ready"))
+
+
+async def check_ready(gateway: Gateway) -> None:
     if not (gateway.connection.mirror.ready and gateway.processor_ready()):
         raise HTTPException(503, "catching up with the log", {"Retry-After": "1"})
     try:
@@ -71,7 +75,6 @@ async def readyz(request: Request) -> Response:
             await gateway.connection.log.probe()
     except TimeoutError:
         raise HTTPException(503, "the log does not answer", {"Retry-After": "1"}) from None
-    return reply(Status("ready"))
 
 
 @router.get("/metrics", dependencies=needs("reader"), response_class=Response, responses=answers(None))
@@ -90,6 +93,12 @@ async def get_image(request: Request, name: str) -> Response:
     # An SVG opened by itself must not run its scripts as this site.
     headers = {"Content-Security-Policy": "sandbox", "Cache-Control": "private, max-age=600"}
     return FileResponse(image.path, headers=headers, media_type=image.media_type)
+
+
+@router.get("/offline.js", include_in_schema=False)
+async def get_service_worker() -> Response:
+    """A service worker serves only the pages at or below its own path."""
+    return FileResponse(STATIC / "offline.js")
 
 
 async def page(request: Request) -> Response:

@@ -5,7 +5,7 @@ so at most one answer stands for each request and voter, whichever gateways they
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from msgspec.structs import replace
 from starlette.exceptions import HTTPException
@@ -13,36 +13,33 @@ from starlette.exceptions import HTTPException
 from streamrank.messages import codec
 from streamrank.messages.events import Choice, Comparison, Event, Ordering, Retraction
 from streamrank.messages.outputs import Request
-from streamrank.tables.writer import InvalidEventAt
+from streamrank.tables import writer
 
 _MOST_EVENTS = 100
 _ANSWER_ID = re.compile(r"(?P<request>[^/]+)/(?P<revision>[0-9])/(?P<judge>.+)", re.DOTALL)
-_NOT_THEIRS = {"weight": 1, "time": None, "first_appended": None, "tags": None}
+_NOT_THEIRS = {"weight": 1, "time": None, "first_appended": None, "tags": None, "features": None}
 
-FindRequest = Callable[[str], Request | None]
+FindRequest = Callable[[str, str], Awaitable[Request | None]]
 
 
 class _Forbidden(Exception):
     pass
 
 
-def vetted(records: Sequence[bytes], judge: str, find: FindRequest) -> tuple[list[bytes], list[str]]:
+async def vetted(records: Sequence[bytes], judge: str, find: FindRequest) -> tuple[list[bytes], list[str]]:
     """The records to append, without unknown fields, and the id given to each of the voter's events."""
     if len(records) > _MOST_EVENTS:
         raise HTTPException(413, f"a voter may send {_MOST_EVENTS} events at once")
-    events, causes = codec.decode_all(records)
-    if causes:
-        raise InvalidEventAt(min(causes), causes[min(causes)])
     groups = []
-    for index, event in enumerate(events):
+    for index, event in enumerate(writer.decoded(records)):
         try:
-            groups.append(_vet(event, judge, find))
+            groups.append(await _vet(event, judge, find))
         except _Forbidden as error:
             raise HTTPException(403, f"the event at index {index}: {error}") from None
     return [codec.encode(event) for group in groups for event in group], [str(g[-1].id) for g in groups]
 
 
-def _vet(event: Event, judge: str, find: FindRequest) -> list[Event]:
+async def _vet(event: Event, judge: str, find: FindRequest) -> list[Event]:
     for field, default in _NOT_THEIRS.items():
         if getattr(event, field, default) != default:
             raise _Forbidden(f"a voter cannot set `{field}`")
@@ -50,11 +47,11 @@ def _vet(event: Event, judge: str, find: FindRequest) -> list[Event]:
         own = _ANSWER_ID.fullmatch(event.event or "")
         if own is None or own["judge"] != judge:
             raise _Forbidden("a voter can retract only their own answers")
-        _real_request(own["request"], event.board, find)
+        await _real_request(own["request"], event.board, find)
         return [_undoing(event.board, own[0], judge)]
     if not isinstance(event, Comparison | Choice | Ordering) or event.request is None:
         raise _Forbidden("a voter can only answer a request from `next`, with `request` set to its id")
-    request = _real_request(event.request, event.board, find)
+    request = await _real_request(event.request, event.board, find)
     if not _is_as_shown(event, request.shown):
         raise _Forbidden("the answer must hold the request's entities, in the order shown")
     own = _ANSWER_ID.fullmatch(event.id or "")
@@ -63,10 +60,10 @@ def _vet(event: Event, judge: str, find: FindRequest) -> list[Event]:
     return [*(_undoing(event.board, each, judge) for each in earlier), replace(event, id=latest, judge=judge)]
 
 
-def _real_request(request_id: str, board: str, find: FindRequest) -> Request:
-    request = find(request_id)
-    if request is None or request.board != board:
-        raise _Forbidden("this board has no such request, or it closed long ago")
+async def _real_request(request_id: str, board: str, find: FindRequest) -> Request:
+    request = await find(board, request_id)
+    if request is None:
+        raise _Forbidden("this board has no such request, or it closed over a day ago")
     return request
 
 

@@ -49,11 +49,16 @@ def environment(**variables):
 
 
 @contextmanager
-def serving(*arguments, port=0, token=None, **variables):
+def serving(*arguments, port=0, token=None, prepare=None, **variables):
+    """`prepare` runs in the new process before the command."""
     with tempfile.NamedTemporaryFile(suffix=".txt") as file:
         output = Path(file.name)
         process = subprocess.Popen(
-            command(*arguments, "--port", port), stdout=file, stderr=file, env=environment(**variables)
+            command(*arguments, "--port", port),
+            stdout=file,
+            stderr=file,
+            env=environment(**variables),
+            preexec_fn=prepare,
         )
         try:
 

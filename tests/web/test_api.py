@@ -52,6 +52,38 @@ def test_paging_goes_past_the_published_entries(site, board):
     assert [(entry["rank"], entry["entity"]) for page in pages for entry in page] == list(enumerate(names, 1))
 
 
+def test_a_ranking_is_searched_past_its_published_entries(site, board):
+    names = [f"e{number:02}" for number in range(12)]
+    votes = [won(board, a, b) for a in names for b in names if a < b]
+    named = entities(board, ["e09"])[0] | {"name": "Straße 1"}
+    site.send([*entities(board, names, published_entries=2), *votes, named])
+
+    def found(**query):
+        return [(entry["rank"], entry["entity"]) for entry in site.ranking(board, params=query)["entries"]]
+
+    assert found(search="1", limit=10) == [(2, "e01"), (10, "e09"), (11, "e10"), (12, "e11")]
+    assert (
+        found(search="1", skip=1, limit=1) == found(search="STRASSE") == found(entity="e09") == [(10, "e09")]
+    )
+    assert found(entity="e") == []
+
+
+def test_every_page_of_a_large_board_is_as_new_as_its_heading(site, board):
+    site.send(entities(board, 3_000, strategy="none"))
+    for loser in ("e007", "e008", "e009"):
+        site.send([won(board, "e000", loser)] * int(loser[1:]))
+        tail = site.ranking(board, params={"skip": 2_990, "limit": 10})["entries"]
+        assert loser in [entry["entity"] for entry in tail]
+
+
+@pytest.mark.parametrize("query", ["where=category=code", "Limit=1", "limit=1&limit=2"])
+def test_a_query_parameter_is_never_ignored(site, board, query):
+    site.send(won(board, "x", "y"))
+    for path in (f"/v1/boards/{board}/ranking", "/v1/boards", f"/v1/boards/{board}/updates"):
+        response = site.http.get(f"{path}?{query}")
+        assert (response.status_code, "query parameter" in response.json()["detail"]) == (422, True)
+
+
 def test_boards_are_searched_and_paged(site, board):
     site.send([won(f"{board}-{letter}", "x", "y") for letter in "cab"])
     found = site.http.get("/v1/boards", params={"search": board.upper(), "skip": 1, "limit": 1}).json()

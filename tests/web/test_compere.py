@@ -28,12 +28,15 @@ def test_the_articles_calls_with_tuning_and_a_restart(log_url):
             "rating": 1000,
         }
         assert site.http.get("/mab/next_comparison").status_code == 400
+        assert site.http.get("/dissimilar_entities").json() == [first]
         create(site, "Option B")
         for path in ["/mab/next_comparison", "/comparisons/next"] * 3:
             assert {entity["id"] for entity in site.http.get(path).json().values()} == {1, 2}
         assert vote(site, 1, 2, 1).json()["id"] == 1
         assert [(e["id"], e["rating"]) for e in site.http.get("/ratings").json()] == [(1, 1016), (2, 984)]
         assert site.http.post("/mab/update?comparison_id=1").json()["message"]
+        assert site.http.post("/mab/update?comparison_id=2").status_code == 404
+        assert site.http.get("/health/ready").json()["database"] == "connected"
         assert site.http.get("/health").json()["status"] == "healthy"
         site.send(won("compere", 2, 1))
         published = [entry["rating"] for entry in site.ranking("compere")["entries"]]
@@ -41,6 +44,8 @@ def test_the_articles_calls_with_tuning_and_a_restart(log_url):
     with serving("gateway", "--log", log_url, ELO_K_FACTOR="10") as site:
         assert site.http.get("/entities/2").json()["rating"] == pytest.approx(1000.144, abs=0.001)
         assert (create(site, "Option C")["id"], vote(site, 3, 1, 3).json()["id"]) == (3, 3)
+        create(site, "Neither", description="B or C")
+        assert sorted(entity["id"] for entity in site.http.get("/dissimilar_entities").json()) == [1, 4]
 
 
 def test_entities_are_changed_found_and_deleted(site):

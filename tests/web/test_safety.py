@@ -44,7 +44,9 @@ def test_every_route_but_the_probes_needs_a_token(guarded):
                 status = guarded.http.request(
                     method, re.sub(r"{\w+}", "1", path), headers=headers
                 ).status_code
-                assert status == (200 if path in ("/healthz", "/readyz", "/health") else 401), path
+                assert status == (
+                    200 if path in ("/healthz", "/readyz", "/health", "/health/ready") else 401
+                ), path
 
 
 def test_each_role_does_only_its_own_work(guarded, board):

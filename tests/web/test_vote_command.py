@@ -44,7 +44,9 @@ def test_a_folder_serves_only_its_images_and_continues(tmp_path):
         assert {site.http.get(f"/images/{name}").status_code for name in hidden} == {404}
 
     (folder / "new.svg").write_text(SVG)
+    folder = folder.rename(tmp_path / "renamed")
     with serving("vote", folder, "--no-browser", "--host", "0.0.0.0") as site:
+        assert (folder / ".streamrank.db-tokens").stat().st_mode & 0o077 == 0
         printed = site.output.read_text()
         assert "█" in printed
         voter, reader, _ = map(bearer, re.findall(r"#token=(\S+)", printed))
@@ -55,6 +57,21 @@ def test_a_folder_serves_only_its_images_and_continues(tmp_path):
         assert {entry["entity"] for entry in ranking["entries"]} == {"a #1 100%.svg", "b.SVG", "new.svg"}
         # Three entities and a vote; then one retired, one added and a vote.
         assert ranking["events"] == 7
+
+
+async def test_a_renamed_list_finds_its_votes_and_another_list_does_not(tmp_path):
+    async def found(name, lines):
+        (tmp_path / name).write_text("\n".join(lines))
+        log, board = await contest.earlier_run(tmp_path / name, contest.of_lines(tmp_path / name, None))
+        return log.name, board
+
+    assert await found("old.txt", "abcd") == ("old.txt.streamrank.db", "old")
+    with serving("vote", tmp_path / "old.txt", "--no-browser") as site:
+        site.next("old")
+    assert await found("copy.txt", "abcd") == ("copy.txt.streamrank.db", "copy")
+    (tmp_path / "old.txt").unlink()
+    assert await found("new.txt", "abcde") == ("old.txt.streamrank.db", "old")
+    assert await found("other.txt", "abxy") == ("other.txt.streamrank.db", "other")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,6 +1,10 @@
 """compere's routes, with its paths, bodies and status codes."""
 
+import random
+import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import combinations
 from typing import Annotated
 
 import msgspec
@@ -11,9 +15,12 @@ from streamrank.web.compere.board import CompereBoard, CompereComparison, Comper
 from streamrank.web.gateway import gateway_of, needs
 from streamrank.web.openapi import answers
 from streamrank.web.replies import reply
+from streamrank.web.service import check_ready
 
 router = APIRouter(tags=["compere"])
 _READ, _WRITE = needs("reader"), needs("admin")
+# Every pair of this many entities is looked at.
+_COMPARED_AT_MOST = 100
 
 _Name = Annotated[str, Field(min_length=1, max_length=200)]
 _Description = Annotated[str, Field(max_length=1_000)]
@@ -53,6 +60,12 @@ class CompereHealth(msgspec.Struct):
     status: str
     timestamp: datetime
     version: str
+
+
+class CompereReadiness(msgspec.Struct):
+    status: str
+    database: str
+    timestamp: datetime
 
 
 async def _fresh_board(request: Request) -> CompereBoard:
@@ -122,15 +135,36 @@ async def get_comparison(board: Board, comparison_id: int) -> Response:
     return reply(board.comparison(comparison_id))
 
 
-@router.post("/mab/update", dependencies=_WRITE, responses=answers(CompereMessage))
-async def update_bandit(comparison_id: int) -> Response:
-    """Has nothing to do: a vote counts when it is posted."""
+@router.post("/mab/update", dependencies=_WRITE, responses=answers(CompereMessage, 404))
+async def update_bandit(board: Board, comparison_id: int) -> Response:
+    """Only checks the id: a vote counts when it is posted."""
+    board.comparison(comparison_id)
     return reply(CompereMessage("MAB updated successfully"))
 
 
 @router.get("/ratings", dependencies=_READ, responses=answers(list[CompereEntity]))
 async def get_ratings(board: Board) -> Response:
     return reply(board.entities())
+
+
+@router.get("/dissimilar_entities", dependencies=_READ, responses=answers(list[CompereEntity]))
+async def dissimilar_entities(board: Board) -> Response:
+    """The two whose names and descriptions have the least share of words in common."""
+    entities = board.entities()
+    drawn = random.sample(entities, min(len(entities), _COMPARED_AT_MOST))
+    words = {each.id: set(re.findall(r"\w+", f"{each.name} {each.description}".casefold())) for each in drawn}
+
+    def likeness(pair: Sequence[CompereEntity]) -> float:
+        first, second = (words[each.id] for each in pair)
+        return len(first & second) / max(len(first | second), 1)
+
+    return reply(min(combinations(drawn, 2), key=likeness, default=drawn))
+
+
+@router.get("/health/ready", responses=answers(CompereReadiness))
+async def readiness(request: Request) -> Response:
+    await check_ready(gateway_of(request))
+    return reply(CompereReadiness("ready", "connected", datetime.now(UTC)))
 
 
 @router.get("/health", responses=answers(CompereHealth))
