@@ -45,3 +45,23 @@ def browser():
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Fails the test if a page throws, breaks its content policy, or loads anything from elsewhere."""
+    contexts, faults = [], []
+
+    def opened(site, path, **options):
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda r: r.url.startswith((site.url, "data:")) or faults.append(r.url))
+        page.goto(site.url + path)
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
+    assert not faults

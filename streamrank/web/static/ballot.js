@@ -1,91 +1,88 @@
-// One judge's questions and answers. The page moves on at once, and answers follow in order.
-import { board, boardPath, call, pause, read, showProblem } from "./common.js";
+// The questions for one judge. The page moves on at once, and the answers follow.
+import { Bell, boardPath, parameter, pause } from "./common.js";
+import { read } from "./gateway.js";
 
-const LAST_REVISION = 9, AHEAD = 2, SETTLED_LOOK_MS = 5000;
+const AHEAD = 2, CHECK_MS = 2000, AFTER_SENDING_MS = 400, WAIT_S = 1;
 
 export class Ballot {
   /** The question on show, then the one that is loaded to follow it. */
-  queue = [];
-  settled = false;
-  waiting = false;
-  saved = 0;
-  unsaved = 0;
-  #answered = [];
-  #known = new Set();
-  #sending = Promise.resolve();
-  #wake = () => {};
+  queue;
+  /** Why there may be no question: "loading", "missing", "waiting" or "settled". */
+  state = "loading";
+  #answers;
+  #query;
+  #toFill = new Bell();
+  #toCheck = new Bell();
 
-  constructor(judge, changed) {
-    Object.assign(this, { judge, changed });
+  constructor(answers, changed) {
+    this.changed = changed;
+    this.#answers = answers;
+    this.#query = { judge: answers.judge, pool: parameter("pool") };
+    this.queue = answers.undone.reverse();
   }
 
-  get canUndo() {
-    return this.#answered.length > 0 && this.#answered.at(-1).revision < LAST_REVISION;
-  }
-
-  async keepFilled() {
-    const query = { judge: this.judge };
-    // What this judge held before a reload is never handed out to them again.
-    const recover = async () => (await read(boardPath("held"), { query })).forEach((held) => this.#add(held));
-    await recover();
-    for (;;) {
-      if (this.queue.length >= AHEAD) {
-        await new Promise((wake) => (this.#wake = wake));
-        continue;
-      }
-      const response = await call(boardPath("next"), { query: { ...query, wait: 1 } });
-      this.waiting = response.status === 204;
-      this.settled = this.waiting && !response.headers.has("Retry-After");
-      if (!this.waiting) this.#add(await response.json());
-      else if (!this.settled) await recover();
-      this.changed();
-      if (this.settled) await Promise.race([pause(SETTLED_LOOK_MS), new Promise((wake) => (this.#wake = wake))]);
-    }
+  run() {
+    const sent = () => pause(AFTER_SENDING_MS).then(() => this.#toCheck.ring());
+    return Promise.all([this.#keepFilled(), this.#keepChecking(), this.#answers.keepSending(() => void sent())]);
   }
 
   /** `chosen` holds the winner, both for a tie, or nothing for a skip. */
   answer(chosen) {
-    const question = this.queue.shift(), { shown } = question;
+    const [question, ...later] = this.queue, { shown } = question;
     const [a, b] = shown, outcome = ["skip", chosen[0] === a ? "a" : "b", "tie"][chosen.length];
-    const said = shown.length > 2 ? { type: "choice", shown, chosen } : { type: "comparison", a, b, outcome };
-    this.#answered.push(question);
-    this.#send({ ...said, id: this.#idOf(question), request: question.id }, 1);
+    this.queue = later.filter(({ id }) => !this.#answers.has(id));
+    this.#answers.give(question, shown.length > 2 ? { type: "choice", shown, chosen } : { type: "comparison", a, b, outcome });
+    this.#toFill.ring();
   }
 
   undo() {
-    const question = this.#answered.pop(), id = this.#idOf(question);
-    this.queue.unshift({ ...question, revision: question.revision + 1 });
-    this.#send({ type: "retraction", id: `undo/${id}`, event: id }, -1);
-  }
-
-  #idOf(question) {
-    return `${question.id}/${question.revision}/${this.judge}`;
-  }
-
-  #add(question) {
-    if (this.#known.has(question.id)) return;
-    this.#known.add(question.id);
-    for (const card of question.entities) for (const src of card.image_urls ?? []) new Image().src = src;
-    this.queue.push({ ...question, revision: 0 });
+    const question = this.#answers.undo();
+    this.queue = [{ ...question }, ...this.queue.filter(({ id }) => id !== question.id)];
     this.changed();
   }
 
-  #send(event, count) {
-    const body = JSON.stringify({ ...event, board, judge: this.judge });
-    this.unsaved++;
-    this.#sending = this.#sending.then(async () => {
-      try {
-        await call("/v1/events", { method: "POST", body, headers: { "Content-Type": "application/json" } });
-        this.saved += count;
-        showProblem(null);
-      } catch (error) {
-        showProblem(`That was not saved: ${error.message}`);
+  async #keepFilled() {
+    const query = { ...this.#query, html: true };
+    // The gateway never hands a judge one request twice, even if a reload or a lost reply dropped it.
+    const recover = async () => (await read(boardPath("held"), { query })).forEach((held) => this.#add(held));
+    await recover();
+    for (;;) {
+      if (this.queue.length >= AHEAD || ["settled", "missing"].includes(this.state)) {
+        await this.#toFill.wait();
+        continue;
       }
-      this.unsaved--;
-      this.#wake();
+      const question = await read(boardPath("next"), { query: { ...query, wait: WAIT_S }, wait: WAIT_S });
+      if (question) {
+        this.#add(question);
+        continue;
+      }
+      await recover();
+      if (this.state === "loading") this.state = "waiting";
+      this.#toCheck.ring();
+      await pause(AFTER_SENDING_MS);
+    }
+  }
+
+  async #keepChecking() {
+    for (let surplus; ; await this.#toCheck.wait(CHECK_MS)) {
+      const tally = await this.#answers.check({ pool: this.#query.pool });
+      if (tally.offset < 0) this.state = "missing";
+      else if (tally.settled) this.state = "settled";
+      else if (this.state !== "loading") this.state = "waiting";
+      if (tally.settled) {
+        const undone = new Set(this.#answers.undone.map(({ id }) => id));
+        this.queue = this.queue.filter(({ id }) => undone.has(id));
+      }
+      surplus ??= this.#answers.findSurplus(tally).finally(() => (surplus = null));
+      this.#toFill.ring();
       this.changed();
-    });
-    this.#wake();
+    }
+  }
+
+  #add(question) {
+    if (this.#answers.has(question.id) || this.queue.some(({ id }) => id === question.id)) return;
+    for (const card of question.entities) for (const src of card.image_urls ?? []) new Image().src = src;
+    this.queue.push(question);
     this.changed();
   }
 }

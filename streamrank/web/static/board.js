@@ -1,102 +1,188 @@
-import { board, boardPath, byId, counted, element, label, pageLink, pause, percent, read, start, whole } from "./common.js";
+import { Bell, board, boardPath, byId, element, label, pageLink, parameter, pause, percent, queryOf, say, whole } from "./common.js";
+import { read, start } from "./gateway.js";
 import { drawHistory } from "./history.js";
+import { claimOf } from "./proof.js";
 import { figure, showRecord } from "./record.js";
+import { keepCurrent } from "./replayed.js";
 import { drawTable } from "./table.js";
 
-const PAGE = 100, MOST = 10000, HISTORY_MS = 5000;
+const PAGE = 100, MOST = 10000, ROWS_ABOVE = 5, SILENCE_MS = 8000, RECONNECT_MS = 1500, TYPING_MS = 200, PAGING_S = 20;
 const REASONS = { proven: "proven", finished: "finished", budget: "budget spent" };
 if (!board) location.replace("/");
 const session = await start("reader");
-const cards = new Map();
+const view = parameter("view"), cards = new Map(), toDraw = new Bell();
 const cardOf = (entity) => cards.get(entity) ?? { entity };
-let stream, latest, drawing = false, limit = 0, wanted = false;
+// `stretch` is the part of the ranking on show; null until the address has been read.
+let stream, timer, latest, stretch, isBehind = false, isConnected = false;
 
+/** The gateway sends its status every few seconds, so silence means that the connection is gone. */
 function follow() {
+  const within = (milliseconds, act) => {
+    clearTimeout(timer);
+    timer = setTimeout(act, milliseconds);
+  };
+  const lost = async () => {
+    stream.close();
+    clearTimeout(timer);
+    isConnected = false;
+    drawState();
+    // A stream does not say why it failed. A plain call finds a changed token, or a gateway with too many viewers.
+    await read(boardPath("ranking"), { query: { view } }).then(take, () => {});
+    within(RECONNECT_MS, follow);
+  };
   stream?.close();
+  clearTimeout(timer);
   // A browser allows a site only six connections, so a hidden tab gives its own up.
   if (document.hidden) return;
-  stream = new EventSource(boardPath("updates"));
-  stream.onopen = () => latest || showState("Waiting", "");
-  stream.onmessage = ({ data }) => { latest = JSON.parse(data); draw(); };
-  stream.onerror = () => {
-    showState("Reconnecting", "bad");
-    if (stream.readyState === EventSource.CLOSED) setTimeout(follow, 2000);
-  };
+  stream = new EventSource(`${boardPath("updates")}?${queryOf({ view, status: true })}`);
+  stream.onmessage = ({ data }) => take(JSON.parse(data));
+  stream.onerror = lost;
+  stream.addEventListener("status", ({ data }) => {
+    [isConnected, isBehind] = [true, JSON.parse(data).behind];
+    within(SILENCE_MS, lost);
+    drawState();
+  });
+  within(SILENCE_MS, lost);
 }
 
-function showState(text, kind) {
-  if (byId("state").textContent !== text) Object.assign(byId("state"), { textContent: text, className: `badge ${kind}` });
+function take(ranking) {
+  latest = ranking;
+  toDraw.ring();
+}
+
+function drawState() {
+  const [text, kind] = !isConnected ? ["Reconnecting", "bad"] : isBehind ? ["Behind", "bad"] : !latest ? ["Waiting", ""]
+    : [latest.settled ? `Settled: ${REASONS[latest.reason]}` : "Live", "good"];
+  say("state", text);
+  byId("state").className = `badge ${kind}`;
+  say("behind", isConnected && isBehind && "The log holds newer events than this ranking. The worker is stopped or catching up.");
+  if (latest || !isConnected) return;
+  const missing = view ? `This board has no view named “${view}”.` : "There is no such board. If it is made later, it opens here.";
+  say("method", isBehind ? "Nothing is published for this board yet." : missing);
+}
+
+/** The address says what to show: `search`, or the rows around a `rank` or an `entity`. */
+async function stretchOfAddress() {
+  const search = parameter("search"), entity = parameter("entity");
+  const [found] = entity ? (await read(boardPath("ranking"), { query: { view, entity }, wait: PAGING_S })).entries : [];
+  const rank = Math.min(found?.rank ?? (parseInt(parameter("rank")) || 0), latest.entities);
+  const target = (entry) => (entity ? entry.entity === entity : entry.rank === rank);
+  const lacking = entity && !found && `This ranking has no entity “${entity}”.`;
+  return { search, skip: Math.max(rank - 1 - ROWS_ABOVE, 0), limit: search || rank ? PAGE : 0, target, lacking, isNew: true };
 }
 
 /** Updates that come while it fetches are drawn as one. */
-async function draw() {
-  wanted = true;
-  if (drawing) return;
-  drawing = true;
-  try {
-    while (wanted) {
-      wanted = false;
-      const query = limit ? { limit } : {};
-      const ranking = limit ? await read(boardPath("ranking"), { query }) : latest;
-      if (ranking.entries.some(({ entity }) => !cards.has(entity))) {
-        for (const card of await read(boardPath("entities"), { query })) cards.set(card.entity, card);
-      }
-      drawHeading(ranking);
-      drawTable(ranking, cardOf, showRecord);
-      byId("more").hidden = ranking.entries.length >= Math.min(ranking.entities, MOST);
+async function keepDrawing() {
+  for (;;) {
+    await toDraw.wait();
+    if (!latest) continue;
+    const address = location.search, shown = stretch ?? (await stretchOfAddress());
+    if (address !== location.search) continue;
+    stretch = shown;
+    const { search, skip, limit } = shown, options = { query: { view, search, skip, limit }, wait: PAGING_S };
+    const ranking = limit ? await read(boardPath("ranking"), options) : latest;
+    if (ranking.entries.some(({ entity }) => !cards.has(entity))) {
+      for (const card of await read(boardPath("entities"), options)) cards.set(card.entity, card);
     }
-  } finally {
-    drawing = false;
+    if (stretch !== shown) continue;
+    const began = performance.now();
+    draw(ranking);
+    // Behind a proxy, the page may have come from a gateway that trails the stream's.
+    const trails = ranking.offset < latest.offset;
+    if (trails) toDraw.ring();
+    await pause(3 * (performance.now() - began) + (trails ? TYPING_MS : 0));
   }
 }
 
-function proof({ proven, reason, settings }) {
-  const confidence = `at ${percent(settings.confidence)} confidence`;
-  if (reason === "proven") return [settings.top_k ? `Top ${settings.top_k}` : "The order", confidence];
-  if (proven.length || settings.strategy === "certify") return [counted(proven.length, "pair"), confidence];
-  return ["None", "ratings are estimates"];
+function draw(ranking) {
+  const { entries } = ranking, { search, skip, limit, target, lacking } = stretch, claim = claimOf(ranking);
+  for (const { entity, name } of [...latest.entries, ...entries]) if (cards.has(entity)) cards.get(entity).name = name;
+  drawState();
+  drawHeading(ranking, claim);
+  drawTable(ranking, { cardOf, markOf: claim.markOf, target, open: (card) => showRecord(card, () => latest) });
+  say("nothing", lacking || (search && !entries.length && `No entity matches “${search}”.`));
+  byId("earlier").hidden = !skip;
+  byId("more").hidden = entries.length < limit || skip + entries.length >= ranking.entities;
+  if (stretch.isNew) document.querySelector(".target")?.scrollIntoView({ block: "center" });
+  stretch.isNew = false;
 }
 
-function drawHeading(ranking) {
+function drawHeading(ranking, claim) {
   const { settings } = ranking, hasDoubt = ranking.doubt !== null && ranking.entities > 1;
   const model = settings.model === "elo" ? "Elo" : "Bradley-Terry";
-  byId("method").textContent = `${model} ratings · ${settings.strategy} strategy · as of ${new Date(ranking.as_of).toLocaleString()}`;
-  showState(ranking.settled ? `Settled: ${REASONS[ranking.reason]}` : "Live", "good");
+  say("method", `${model} ratings · ${settings.strategy} strategy · as of ${new Date(ranking.as_of).toLocaleString()}`);
   byId("published").hidden = false;
   byId("figures").replaceChildren(
     figure("Entities", whole(ranking.entities), ranking.components > 1 ? `in ${whole(ranking.components)} unlinked groups` : "on one scale"),
     figure("Events", whole(ranking.events), `to offset ${whole(ranking.offset)}`),
     figure("Doubt", hasDoubt ? percent(ranking.doubt) : "–", "of pairs out of order"),
-    figure("Proven", ...proof(ranking)),
+    figure("Proven", claim.headline, claim.note),
   );
   const cycle = ranking.cycle.map((entity) => label(cardOf(entity)));
+  const controls = Object.keys(ranking.controls ?? {});
   const remarks = [
     ranking.error && `This board could not be ranked: ${ranking.error}`,
     ranking.components > 1 && "No votes link the groups yet, so ratings in different groups cannot be compared.",
     cycle.length && `A proven cycle, so no true order exists: ${[...cycle, cycle[0]].join(" beats ")}.`,
-    ranking.note,
+    controls.length && `The ratings are as if ${controls.join(" and ")} were equal.`,
+    ranking.reason !== "proven" && ranking.note,
   ];
   byId("remarks").replaceChildren(...remarks.filter(Boolean).map((remark) => element("li", {}, remark)));
+  byId("legend").replaceChildren(...(claim.legend ? [element("span", { className: "badge good" }, claim.mark), ` ${claim.legend}`] : []));
+  drawTabs(Object.keys(settings.views ?? {}));
+}
+
+function drawTabs(views) {
+  const tabs = byId("views"), content = JSON.stringify(views);
+  if (tabs.dataset.views === content) return;
+  tabs.dataset.views = content;
+  tabs.hidden = !views.length;
+  tabs.replaceChildren(...["", ...views].map((name) => element(
+    "a", { href: pageLink("board", board, { view: name }), ariaCurrent: name === view ? "page" : null }, name || "All votes",
+  )));
+}
+
+/** The address is the link to share. */
+function go(where) {
+  history.replaceState(null, "", pageLink("board", board, { view, ...where }));
+  stretch = null;
+  toDraw.ring();
+}
+
+function widen(above, below) {
+  if (!stretch) return;
+  const limit = byId("entries").children.length + above + below, beyond = Math.max(limit - MOST, 0);
+  stretch = { ...stretch, skip: stretch.skip - above + (below && beyond), limit: limit - beyond };
+  toDraw.ring();
 }
 
 async function followHistory() {
-  for (let drawn = -1; ; await pause(drawn < 0 ? 200 : HISTORY_MS)) {
-    if (!latest || document.hidden || latest.offset === drawn) continue;
-    try {
-      const samples = await read(boardPath("history"), { tries: 1 });
-      drawHistory(byId("history"), samples, cardOf);
-      drawn = samples.at(-1)?.offset ?? latest.offset;
-    } catch (error) {
-      byId("history").replaceChildren(element("p", { className: "quiet" }, error.message));
-      await pause(12 * HISTORY_MS);
-    }
-  }
+  while (!latest) await pause(TYPING_MS);
+  const draw = (samples) => {
+    drawHistory(byId("history"), samples);
+    return samples.reduce((last, sample) => (sample.offset > last.offset ? sample : last), samples[0] ?? latest);
+  };
+  await keepCurrent({ leaf: "history", query: { view }, latest: () => latest, draw, mark: byId("history-age") });
 }
 
+let typing;
 byId("name").textContent = board;
 document.title = `${board} · streamrank`;
 Object.assign(byId("vote"), { href: pageLink("vote", board), hidden: !session.roles.includes("voter") });
-byId("more").onclick = () => { limit = Math.min(byId("entries").children.length + PAGE, MOST); draw(); };
+Object.assign(byId("search"), { value: parameter("search") }).oninput = ({ target }) => {
+  clearTimeout(typing);
+  byId("rank").value = "";
+  typing = setTimeout(go, TYPING_MS, { search: target.value.trim() });
+};
+byId("rank").value = parameter("rank");
+byId("jump").onsubmit = (event) => {
+  event.preventDefault();
+  clearTimeout(typing);
+  byId("search").value = "";
+  go({ rank: byId("rank").value });
+};
+byId("more").onclick = () => widen(0, PAGE);
+byId("earlier").onclick = () => widen(Math.min(stretch?.skip, PAGE), 0);
 document.addEventListener("visibilitychange", follow);
 follow();
-followHistory();
+await Promise.all([keepDrawing(), followHistory()]);

@@ -1,4 +1,5 @@
-import { byId, counted, element, pageLink, pause, percent, read, start } from "./common.js";
+import { byId, counted, element, pageLink, pause, percent } from "./common.js";
+import { read, start } from "./gateway.js";
 
 const PAGE = 60, MOST = 1000, REFRESH_MS = 3000;
 const session = await start("reader");

@@ -1,5 +1,5 @@
 // The leaders' ratings against the count of events.
-import { element, label, whole } from "./common.js";
+import { element, label, roundTicks, whole } from "./common.js";
 
 const COLOURS = ["#6d64f0", "#e8833a", "#1fa37a", "#e0508f", "#2f9fd8", "#b39a12", "#a566d9", "#85859a"];
 const WIDTH = 310, HEIGHT = 230, LEFT = 36, TOP = 8, BOTTOM = 208;
@@ -11,25 +11,18 @@ function shape(tag, attributes, ...children) {
   return made;
 }
 
-function roundTicks(least, most) {
-  const rough = Math.max(most - least, 10) / 5, power = 10 ** Math.floor(Math.log10(rough));
-  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= rough);
-  const first = Math.floor(least / step), last = Math.max(Math.ceil(most / step), first + 1);
-  return Array.from({ length: last - first + 1 }, (_, index) => (first + index) * step);
-}
-
-export function drawHistory(holder, samples, cardOf) {
+export function drawHistory(holder, samples) {
   const counts = samples.map((sample) => sample.events), ratings = samples.map((sample) => sample.rating);
   const first = Math.min(...counts), last = Math.max(...counts);
   if (!(last > first)) return holder.replaceChildren(element("p", { className: "quiet" }, "Too few events yet."));
-  const ticks = roundTicks(Math.min(...ratings), Math.max(...ratings));
+  const ticks = roundTicks(Math.min(...ratings), Math.max(...ratings), 5);
   const x = (count) => LEFT + ((WIDTH - LEFT - 2) * (count - first)) / (last - first);
   const y = (rating) => BOTTOM - ((BOTTOM - TOP) * (rating - ticks[0])) / (ticks.at(-1) - ticks[0]);
-  const leaders = [...new Set(samples.map((sample) => sample.entity))];
+  const names = new Map(samples.map((sample) => [sample.entity, label(sample)])), leaders = [...names.keys()];
   const course = (entity, index) => shape(
     "polyline",
     { stroke: COLOURS[index], points: samples.filter((s) => s.entity === entity).map((s) => `${x(s.events)},${y(s.rating)}`).join(" ") },
-    shape("title", {}, label(cardOf(entity))),
+    shape("title", {}, names.get(entity)),
   );
   const chart = shape(
     "svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "The leaders' ratings over time" },
@@ -41,6 +34,6 @@ export function drawHistory(holder, samples, cardOf) {
     shape("text", { x: WIDTH, y: HEIGHT - 4, "text-anchor": "end" }, `${whole(last)} events`),
     ...leaders.map(course).reverse(),
   );
-  const key = (entity, index) => element("li", {}, element("span", { style: `background: ${COLOURS[index]}` }), label(cardOf(entity)));
+  const key = (entity, index) => element("li", {}, element("span", { style: `background: ${COLOURS[index]}` }), names.get(entity));
   holder.replaceChildren(chart, element("ul", {}, ...leaders.map(key)));
 }

@@ -1,5 +1,8 @@
 // One entity's record, in a dialog.
-import { boardPath, byId, element, label, percent, read, whole } from "./common.js";
+import { board, boardPath, byId, element, label, pageLink, parameter, percent, whole } from "./common.js";
+import { read } from "./gateway.js";
+import { claimOf } from "./proof.js";
+import { keepCurrent } from "./replayed.js";
 
 export function figure(name, value, note) {
   return element(
@@ -21,35 +24,45 @@ function table(caption, [first, ...others], rows) {
   );
 }
 
-function explained({ a, judges, confidence }, cardOf) {
+function explained({ a, judges, confidence, names }, ranking) {
   const { entry, record } = a, results = ({ wins, losses, ties }) => [wins, losses, ties].map(whole);
+  const nameOf = (entity) => (Object.hasOwn(names, entity) ? names[entity] : entity);
   const signed = (points) => points.toLocaleString("en", { signDisplay: "exceptZero", maximumFractionDigits: 0 });
   const interval = entry.low === null ? "Elo" : `${Math.round(entry.low)} to ${Math.round(entry.high)} at ${percent(confidence)}`;
-  return element(
-    "div", {},
+  const claim = ranking.reason === "proven" && claimOf(ranking), mark = claim && claim.markOf(entry);
+  const ranks = a.best_rank === a.worst_rank ? `at ${percent(confidence)} confidence` : `could be ${whole(a.best_rank)} to ${whole(a.worst_rank)}`;
+  const pairs = (words, entities = []) => entities.length > 0 && `${words} ${entities.map(nameOf).join(", ")}.`;
+  const proof = [claim && claim.legend, pairs("Proven to beat", a.proven_over), pairs("Proven to lose to", a.proven_under)].filter(Boolean);
+  return [
     element(
       "dl", { className: "figures" },
-      figure("Rank", whole(entry.rank), `could be ${whole(a.best_rank)} to ${whole(a.worst_rank)}`),
+      figure("Rank", whole(entry.rank), mark || ranks),
       figure("Rating", String(Math.round(entry.rating)), interval),
       figure("Record", results(record).join("–"), "won, lost, tied"),
     ),
-    table("Met most often", ["Opponent", "Won", "Lost", "Tied"],
-      a.opponents.map((each) => [label(cardOf(each.opponent)), ...results(each)])),
+    proof.length > 0 && element("p", { className: "proof" }, proof.join(" ")),
+    table("Met most often", ["Opponent", "Won", "Lost", "Tied"], a.opponents.map((each) => [nameOf(each.opponent), ...results(each)])),
     table("Judges who moved it most", ["Judge", "Votes", "Points"],
       judges.map((each) => [each.judge ?? "(unnamed)", whole(each.votes), signed(each.points)])),
-  );
+  ].filter(Boolean);
 }
 
-export async function showRecord(card, cardOf) {
-  const [src] = card.image_urls ?? [], waiting = element("p", { className: "quiet" }, "Replaying the log…");
-  byId("record-name").textContent = label(card);
-  byId("record-body").replaceChildren(
-    ...[src && element("img", { src, alt: "" }), card.description && element("p", { dir: "auto" }, card.description), waiting].filter(Boolean),
-  );
+export async function showRecord(card, latest) {
+  const query = { entity: card.entity, view: parameter("view") };
+  const details = element("div"), mark = element("p", { className: "quiet age", role: "status" }), body = element("div");
+  const describe = ({ image_urls: images, description, ...named }) => {
+    byId("record-name").textContent = label(named);
+    details.replaceChildren(...[images?.[0] && element("img", { src: images[0], alt: "" }), description && element("p", { dir: "auto" }, description)].filter(Boolean));
+  };
+  const draw = (record) => {
+    body.replaceChildren(...explained(record, latest()));
+    return record;
+  };
+  describe(card);
+  byId("record-body").replaceChildren(details, mark, body, element("a", { href: pageLink("board", board, query) }, "Link to this entity"));
+  byId("record").onclose = () => byId("record").open || mark.remove();
   byId("record").showModal();
-  try {
-    waiting.replaceWith(explained(await read(boardPath("record"), { query: { entity: card.entity }, tries: 3 }), cardOf));
-  } catch (error) {
-    waiting.textContent = error.message;
-  }
+  keepCurrent({ leaf: "record", query, latest, draw, mark });
+  const [current] = await read(boardPath("entities"), { query: { entity: card.entity } });
+  if (current && mark.isConnected) describe(current);
 }
