@@ -3,6 +3,6 @@
 from streamrank.client.asynchronous import AsyncClient
 from streamrank.client.blocking import Client
 from streamrank.client.judging import TIE
-from streamrank.tables.messages import BoardSummary, Card, Question, Sent
+from streamrank.tables.messages import Assignment, BoardSummary, Card, Sent
 
-__all__ = ["TIE", "AsyncClient", "BoardSummary", "Card", "Client", "Question", "Sent"]
+__all__ = ["TIE", "Assignment", "AsyncClient", "BoardSummary", "Card", "Client", "Sent"]

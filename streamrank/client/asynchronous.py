@@ -15,7 +15,7 @@ import orjson
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from streamrank.client.connection import LONGEST_WAIT_S, MOST_BOARDS, MOST_ENTRIES, Connection, Offer
-from streamrank.client.judging import Decide, Panel, Verdict, answer_event
+from streamrank.client.judging import Decide, Decision, Panel, answer_event
 from streamrank.client.over_http import HttpConnection
 from streamrank.client.over_log import LogConnection
 from streamrank.errors import StreamrankError
@@ -26,7 +26,7 @@ from streamrank.messages.events import identities
 from streamrank.messages.jsonbytes import dumps
 from streamrank.messages.outputs import Ranking
 from streamrank.tables import writer
-from streamrank.tables.messages import BoardSummary, Question, Selection, Sent
+from streamrank.tables.messages import Assignment, BoardSummary, Selection, Sent
 
 Result = TypeVar("Result")
 # Well under the gateway's limit for a body.
@@ -114,13 +114,13 @@ class AsyncClient:
             except LogUnavailable:
                 await asyncio.sleep(_RECONNECT_S)
 
-    async def next(self, board: str, *, judge: str | None = None, wait: float = 5) -> Question | None:
+    async def next(self, board: str, *, judge: str | None = None, wait: float = 5) -> Assignment | None:
         """None when the board is settled, or has nothing for this judge within `wait` seconds."""
         offer = await self._offer(board, judge, min(wait, LONGEST_WAIT_S))
-        return offer if isinstance(offer, Question) else None
+        return offer if isinstance(offer, Assignment) else None
 
     async def answer(
-        self, question: Question, verdict: Verdict, *, judge: str | None = None, wait: bool = False
+        self, question: Assignment, verdict: Decision, *, judge: str | None = None, wait: bool = False
     ) -> Sent:
         """`verdict` is the best entity or entities, by card or by name; TIE; or None to skip."""
         return await self.send(answer_event(question, verdict, judge), wait=wait)

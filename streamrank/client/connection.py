@@ -4,13 +4,13 @@ from collections.abc import AsyncGenerator, Sequence
 from typing import Literal, Protocol
 
 from streamrank.messages.outputs import Ranking
-from streamrank.tables.messages import Boards, Question, Selection, Sent
+from streamrank.tables.messages import Assignment, Boards, Selection, Sent
 
 # The longest that one call waits for something to happen.
 LONGEST_WAIT_S = 30
 MOST_BOARDS, MOST_ENTRIES = 1_000, 10_000
 
-Offer = Question | Literal["later", "settled"]
+Offer = Assignment | Literal["later", "settled"]
 
 
 class Connection(Protocol):
@@ -29,6 +29,6 @@ class Connection(Protocol):
 
     async def next(self, board: str, judge: str | None, wait: float) -> Offer: ...
 
-    async def held(self, board: str, judge: str) -> list[Question]: ...
+    async def held(self, board: str, judge: str) -> list[Assignment]: ...
 
     async def close(self) -> None: ...

@@ -13,7 +13,7 @@ from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt,
 
 from streamrank.client.connection import Offer
 from streamrank.errors import InvalidEvent
-from streamrank.tables.messages import Card, Question
+from streamrank.tables.messages import Assignment, Card
 
 
 class _Tie(enum.Enum):
@@ -22,13 +22,13 @@ class _Tie(enum.Enum):
 
 TIE = _Tie.TIE
 # The best entity or entities, by card or by name; TIE; or None to skip.
-Verdict = Card | str | Sequence[Card | str] | _Tie | None
-Decide = Callable[[Question], Verdict | Awaitable[Verdict]]
+Decision = Card | str | Sequence[Card | str] | _Tie | None
+Decide = Callable[[Assignment], Decision | Awaitable[Decision]]
 
 _TAKEN_KEPT = 100_000
 
 
-def answer_event(question: Question, verdict: Verdict, judge: str | None) -> dict[str, Any]:
+def answer_event(question: Assignment, verdict: Decision, judge: str | None) -> dict[str, Any]:
     shown = question.shown
     picks = shown if verdict is TIE else verdict if isinstance(verdict, list | tuple) else [verdict]
     chosen = [] if verdict is None else [pick.entity if isinstance(pick, Card) else pick for pick in picks]
@@ -48,7 +48,7 @@ class Panel:
     def __init__(
         self,
         ask: Callable[[], Awaitable[Offer]],
-        held: Callable[[], Awaitable[list[Question]]],
+        held: Callable[[], Awaitable[list[Assignment]]],
         send: Callable[[dict[str, Any]], Awaitable[object]],
         name: str,
         limit: float,
@@ -63,7 +63,7 @@ class Panel:
         """After a failure, answers that are under way still go out: they may have been paid for."""
         threads = ThreadPoolExecutor(concurrency, thread_name_prefix="streamrank-judge")
 
-        async def answer(question: Question) -> dict[str, Any]:
+        async def answer(question: Assignment) -> dict[str, Any]:
             verdict: Any
             if inspect.iscoroutinefunction(decide):
                 verdict = decide(question)
@@ -88,7 +88,7 @@ class Panel:
             raise self._failure
         return self._answers
 
-    async def _work(self, answer: Callable[[Question], Awaitable[dict[str, Any]]]) -> None:
+    async def _work(self, answer: Callable[[Assignment], Awaitable[dict[str, Any]]]) -> None:
         try:
             while self._unclaimed > 0:
                 self._unclaimed -= 1
@@ -99,10 +99,10 @@ class Panel:
         except Exception as error:
             self._failure = self._failure or error
 
-    async def _take(self) -> Question | None:
+    async def _take(self) -> Assignment | None:
         while self._failure is None and (offer := await self._ask()) != "settled":
             # An earlier run, or a reply that was lost, may have left requests in this judge's hands.
-            for question in [offer] if isinstance(offer, Question) else await self._held():
+            for question in [offer] if isinstance(offer, Assignment) else await self._held():
                 if question.id not in self._taken:
                     self._taken[question.id] = None
                     return question

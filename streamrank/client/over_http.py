@@ -13,7 +13,7 @@ from streamrank.client.connection import LONGEST_WAIT_S, Connection, Offer
 from streamrank.errors import StreamrankError
 from streamrank.log.port import LogUnavailable
 from streamrank.messages.outputs import Ranking
-from streamrank.tables.messages import Boards, Question, Selection, Sent
+from streamrank.tables.messages import Assignment, Boards, Selection, Sent
 
 _PASSING = frozenset({429, 502, 503, 504})
 
@@ -70,11 +70,11 @@ class HttpConnection(Connection):
         response = _checked(await self._get(_path(board, "next"), judge=judge, wait=wait))
         if response.status_code == 204:
             return "later" if "Retry-After" in response.headers else "settled"
-        return msgspec.json.decode(response.content, type=Question)
+        return msgspec.json.decode(response.content, type=Assignment)
 
-    async def held(self, board: str, judge: str) -> list[Question]:
+    async def held(self, board: str, judge: str) -> list[Assignment]:
         response = await self._get(_path(board, "held"), judge=judge)
-        return msgspec.json.decode(_checked(response).content, type=list[Question])
+        return msgspec.json.decode(_checked(response).content, type=list[Assignment])
 
     async def close(self) -> None:
         await self._http.aclose()

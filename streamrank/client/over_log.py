@@ -15,7 +15,7 @@ from streamrank.messages.outputs import Ranking, Reject, Request
 from streamrank.tables import published, writer
 from streamrank.tables.claims import Claims
 from streamrank.tables.dispatch import Dispatcher, Handout
-from streamrank.tables.messages import Boards, Question, Selection, Sent, Tally
+from streamrank.tables.messages import Assignment, Boards, Selection, Sent, Tally
 from streamrank.tables.mirror import Mirror
 from streamrank.tables.pagination import Pager
 from streamrank.tables.recent import Recent
@@ -94,7 +94,7 @@ class LogConnection(Connection):
                 return question
         return found or "later"
 
-    async def held(self, board: str, judge: str) -> list[Question]:
+    async def held(self, board: str, judge: str) -> list[Assignment]:
         await self.loaded()
         return self.dispatcher.held(board, judge)
 

@@ -13,7 +13,7 @@ from cachetools import FIFOCache, LRUCache
 from streamrank.messages.outputs import Request
 from streamrank.messages.settings import Settings
 from streamrank.tables.claims import CLAIM_S, Claims
-from streamrank.tables.messages import Question
+from streamrank.tables.messages import Assignment
 from streamrank.tables.mirror import Mirror, decode_request
 
 # How long a request is one judge's alone. A room can hold more people than its board has open
@@ -74,7 +74,7 @@ class Dispatcher:
             candidates += [each for each in others if now - each.given_at >= exclusive]
         return self._withheld(min(candidates, key=drawbacks), now) if candidates else None
 
-    async def give(self, handout: Handout, judge: str | None) -> Question | None:
+    async def give(self, handout: Handout, judge: str | None) -> Assignment | None:
         """Completes a reservation, unless another process has claimed the request."""
         request = handout.request
         if self._has_budget(request.board) and not await self._claim(handout):
@@ -91,7 +91,7 @@ class Dispatcher:
             [(each.request, each.claim) for each in unanswered if each.claim is not None]
         )
 
-    def held(self, board: str, judge: str) -> list[Question]:
+    def held(self, board: str, judge: str) -> list[Assignment]:
         """What the judge was given and nobody has answered."""
         out = self._unanswered(board, time.monotonic())
         return [self._question(handout.request) for handout in out if judge in handout.judges]
@@ -144,6 +144,6 @@ class Dispatcher:
             handout.given_at += _ASK_AGAIN_S - CLAIM_S
         return handout.claim is not None
 
-    def _question(self, request: Request) -> Question:
+    def _question(self, request: Request) -> Assignment:
         cards = self._mirror.cards(request.board, request.shown)
-        return Question(request.id, request.board, request.shown, cards, request.expires)
+        return Assignment(request.id, request.board, request.shown, cards, request.expires)

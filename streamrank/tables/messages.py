@@ -31,8 +31,8 @@ class Card(msgspec.Struct, gc=False):
     html: str | UnsetType = UNSET
 
 
-class Question(msgspec.Struct):
-    """A request with its entities' details, in display order."""
+class Assignment(msgspec.Struct):
+    """A request as a judge gets it: with its entities' details, in display order."""
 
     id: str
     board: str

@@ -15,7 +15,7 @@ from streamrank.client.connection import LONGEST_WAIT_S, MOST_BOARDS, MOST_ENTRI
 from streamrank.messages import codec, limits
 from streamrank.messages.events import Event
 from streamrank.messages.outputs import Ranking
-from streamrank.tables.messages import Boards, Card, Question, Selection, Sent, Tally
+from streamrank.tables.messages import Assignment, Boards, Card, Selection, Sent, Tally
 from streamrank.tables.writer import InvalidEventAt
 from streamrank.web import metrics, voters
 from streamrank.web.gateway import Gateway, caller_of, gateway_of, needs
@@ -190,7 +190,7 @@ async def follow_ranking(request: Request, board: Board, status: bool = False) -
 @router.get(
     "/boards/{board:name}/next",
     dependencies=needs("voter"),
-    responses=answers(Question)
+    responses=answers(Assignment)
     | {204: {"description": "None now; without Retry-After, the board is settled"}},
 )
 async def next_request(
@@ -198,13 +198,13 @@ async def next_request(
 ) -> Response:
     """A request that this judge has not had, with its entities' details."""
     offer = await gateway_of(request).connection.next(board, caller_of(request).fixed_judge or judge, wait)
-    if isinstance(offer, Question):
+    if isinstance(offer, Assignment):
         return reply(await _presented(offer, html))
     again = {"Retry-After": "1"} if offer == "later" else {}
     return Response(status_code=204, headers={"Cache-Control": "no-store", **again})
 
 
-@router.get("/boards/{board:name}/held", dependencies=needs("voter"), responses=answers(list[Question]))
+@router.get("/boards/{board:name}/held", dependencies=needs("voter"), responses=answers(list[Assignment]))
 async def held_requests(request: Request, board: Board, judge: Judge = None, html: Html = False) -> Response:
     """The requests that `next` gave this judge and nobody has answered, for a judge who lost them."""
     judge = caller_of(request).fixed_judge or judge
@@ -268,7 +268,7 @@ def _records(body: bytes) -> list[bytes]:
         raise HTTPException(400, f"not valid JSON: {error}") from None
 
 
-async def _presented(question: Question, html: bool) -> Question:
+async def _presented(question: Assignment, html: bool) -> Assignment:
     if html and question.task is not None:
         question.prompt_html = await asyncio.to_thread(html_of, question.prompt or "")
         for card in question.entities:
