@@ -1,5 +1,6 @@
 """Every override of Faust's private parts. tests/processor/test_faust_driver.py checks each one."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,9 @@ from faust.types import TP
 
 from streamrank.log.kafka import fetch_in_batches
 from streamrank.log.port import LogError
+
+# Faust's services log under the module of their class, and announce every start and stop.
+logging.getLogger(__name__).setLevel(logging.WARNING)
 
 
 class BatchSchema(faust.Schema):  # type: ignore[type-arg]

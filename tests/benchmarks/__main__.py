@@ -5,7 +5,16 @@ import os
 import sys
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-SECTIONS = ("throughput", "responsiveness", "commands", "http", "strategies", "accuracy", "scale")
+SECTIONS = (
+    "throughput",
+    "responsiveness",
+    "isolation",
+    "commands",
+    "http",
+    "strategies",
+    "accuracy",
+    "scale",
+)
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):
     sys.exit(f"no benchmark {min(unknown)}; there are: {', '.join(SECTIONS)}")

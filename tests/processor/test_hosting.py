@@ -19,6 +19,7 @@ from streamrank.simulation.judges import Logistic
 from streamrank.strategies import STRATEGIES
 from streamrank.tables import published
 from streamrank.tables.writer import append_events
+from tests.support.broker import Broker
 from tests.support.events import settings, vote
 from tests.support.topics import until
 from tests.support.traffic import mixed_records, pieces
@@ -145,3 +146,12 @@ async def test_a_worker_whose_writes_fail_is_not_ready_until_they_land(tmp_path,
             await until(lambda: asyncio.sleep(0, not processor.ready))
         await ranking_at(log, "b", receipt["b"])
         await until(lambda: asyncio.sleep(0, processor.ready))
+
+
+async def test_a_group_that_never_gets_a_coordinator_ends_the_worker(kafka_jars, monkeypatch):
+    monkeypatch.setattr("streamrank.processor.faust_app._LONGEST_JOIN_S", 2)
+    with Broker({"offsets.topic.replication.factor": 3}) as broker:
+        async with opened(f"kafka://{broker.address}", create=True) as log:
+            with pytest.raises(StreamrankError, match="could not join consumer group"):
+                async with processing(log):
+                    await asyncio.sleep(60)

@@ -1,0 +1,85 @@
+"""The longest that a vote on a small board waits, while other boards on its partition get hard events."""
+
+import asyncio
+import random
+import re
+import uuid
+from contextlib import aclosing
+from pathlib import Path
+
+import orjson
+
+from streamrank.log.port import Topic
+from tests.benchmarks import live
+from tests.benchmarks.tools import Stopwatch
+from tests.support.broker import Broker
+from tests.support.events import event, settings, vote
+
+SECONDS = 12
+NAMES = [f"e{n}" for n in range(1000)]
+
+
+def long_orderings():
+    return [], [event("ordering", order=[[name] for name in random.sample(NAMES, 1000)]) for _ in range(100)]
+
+
+def many_long_requests():
+    entities = [event("entity", entity=name) for name in NAMES]
+    return [], [settings(list_size=50, open_requests=10_000), *entities]
+
+
+def slow_fit():
+    pairs = (random.sample(range(200_000), 2) for _ in range(1_000_000))
+    votes = [vote(str(a), str(b), judge=f"j{a % 5000}") for a, b in pairs]
+    return [], [settings(weigh_judges=True, side_bias=True), *votes]
+
+
+def many_boards():
+    return [], [vote("A", "B", board=f"b{n}", judge="j") for n in range(100_000)]
+
+
+def retraction_on_every_board():
+    return [settings("*", strategy="none"), *many_boards()[1]], [event("retraction", "*", of_judge="j")]
+
+
+def keyed(events):
+    return [(each["board"].encode(), orjson.dumps(each)) for each in events]
+
+
+async def longest_wait(url, before, during):
+    async with live.running(url) as (log, worker), asyncio.timeout(90):
+        if before:
+            await live.append(log, before)
+            await live.published(log, 2 * (len(before) - 1))
+        _, start = await log.bounds(Topic.RANKINGS, 0)
+        sending, waits = asyncio.create_task(live.append(log, during)), []
+        async with aclosing(live.headings(log, start=start)) as headings:
+            while not sending.done() or sum(waits) + 0.1 * len(waits) < SECONDS:
+                with Stopwatch() as watch:
+                    offset = await log.append(Topic.EVENTS, 0, keyed([vote("A", "B", board="small")]))
+                    while (heading := await anext(headings)).board != "small" or heading.offset < offset:
+                        pass
+                waits.append(watch.seconds)
+                await asyncio.sleep(0.1)
+        await sending
+        return f"{max(waits):.2f} s, {peak_megabytes(worker.process):,.0f} MB"
+
+
+def peak_megabytes(process):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+
+
+CASES = {
+    "100 orderings of 1,000": long_orderings,
+    "10,000 open requests for lists of 50": many_long_requests,
+    "a million votes on 200,000 entities, with judges weighed": slow_fit,
+    "100,000 new boards": many_boards,
+    "a `*` retraction on 100,000 boards": retraction_on_every_board,
+}
+
+
+def run():
+    with Broker() as broker:
+        for work, case in CASES.items():
+            url = f"kafka://{broker.address}/{uuid.uuid4().hex}"
+            yield f"Longest wait beside {work}", asyncio.run(longest_wait(url, *map(keyed, case()))), "2 s"
