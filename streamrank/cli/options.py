@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 import typer
 
 from streamrank.errors import StreamrankError
-from streamrank.files.options import ReadOptions
+from streamrank.files.options import ReadOptions, flag
 
 if TYPE_CHECKING:
     from streamrank.engine.replay import Point, WhatIf
@@ -66,9 +66,19 @@ _READ_HELP = {
     "board": "Put every event on this board. [default: the file's own, else its name]",
     "a": "Column of the entity shown first.",
     "b": "Column of the entity shown second.",
-    "winner": "Column with a side, a name, or 1 and 0 for whether a won.",
+    "winner": "Column with a side, a name, a score, or 1 and 0 for whether a won.",
     "score_a": "Column of the first entity's score.",
     "score_b": "Column of the second entity's score.",
+    "wins_a": "Column of how often the first entity won.",
+    "wins_b": "Column of how often the second entity won.",
+    "ties": "Column of how often they tied.",
+    "group": "Column of the race or question, with one row a competitor. Several go with commas.",
+    "entity": "Column of the competitor.",
+    "place": "Column of the competitor's place; the lowest is best.",
+    "points": "Column of the competitor's points; the highest is best.",
+    "order": "Column with a whole order, such as fig>nut=yam.",
+    "count": "Column of how many votes a row stands for.",
+    "features": "NAME or NAME=COLUMN:COLUMN, with commas between: numbers for a and b. [default: length]",
     "judge": "Column of the judge.",
     "time": "Column of the time.",
     "id": "Column of the event id. No column is one unless named here.",
@@ -77,7 +87,11 @@ _READ_HELP = {
     "winner_is": "'name' or 'side', where the winner column could be either.",
     "day_first": "01/02/2024 is in February.",
     "month_first": "01/02/2024 is in January.",
-    "sheet": "Sheet of a workbook.",
+    "names": "'fold' joins names or queries that differ only in case; 'exact' keeps them apart.",
+    "skip_bad_rows": "Leave out and count the rows that cannot be read.",
+    "sheet": "Sheet of a workbook, or file in a zip.",
+    "rows": "Dotted path of the records in a JSON document.",
+    "map": "FIELD=PATH, with commas between: where your own JSON keeps each field of an event.",
     "encoding": "Of a file that is not Unicode, such as cp1252.",
     "rejected": "From an export, take only the rejected records that are valid events.",
 }
@@ -103,7 +117,7 @@ def with_read_options(body: Callable[..., None]) -> Callable[..., None]:
 
     parameters = [each for each in inspect.signature(body).parameters.values() if each.name != "reading"]
     for field in fields:
-        option = typer.Option(f"--{field.name.replace('_', '-')}", help=_READ_HELP.get(field.name))
+        option = typer.Option(flag(field.name), help=_READ_HELP.get(field.name))
         kind = inspect.Parameter.KEYWORD_ONLY
         parameters.append(
             inspect.Parameter(

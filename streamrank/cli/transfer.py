@@ -24,6 +24,13 @@ async def import_(
     reading: ReadOptions,
     log: LogUrl = DEFAULT_LOG,
     follow: Annotated[bool, typer.Option("--follow", help="Go on relaying a topic as it grows.")] = False,
+    schema_registry: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="For a topic of Avro or JSON with schema ids."),
+    ] = None,
+    as_new: Annotated[
+        bool, typer.Option("--as-new", help="Count every row, even of a file that was imported before.")
+    ] = False,
     partitions: Partitions = None,
     replicas: Replicas = None,
 ) -> None:
@@ -31,14 +38,16 @@ async def import_(
     from streamrank.log import is_kafka, opened
 
     target = opened(log, create=True, partitions=partitions, replicas=replicas)
+    if is_kafka(source) and as_new:
+        raise StreamrankError("--as-new is for a file: each record of a topic counts once")
     if is_kafka(source):
-        await _relay(source, reading, target, follow)
-    elif follow:
-        raise StreamrankError("--follow needs a kafka:// source")
+        await _relay(source, reading, target, follow, schema_registry)
+    elif follow or schema_registry:
+        raise StreamrankError(f"{'--follow' if follow else '--schema-registry'} needs a kafka:// source")
     else:
         from streamrank.cli.sources import import_file
 
-        await import_file(source, reading, target)
+        await import_file(source, reading, target, as_new)
 
 
 @command
@@ -56,7 +65,11 @@ async def export(
 
 
 async def _relay(
-    source: str, reading: ReadOptions, target: "AbstractAsyncContextManager[Log]", follow: bool
+    source: str,
+    reading: ReadOptions,
+    target: "AbstractAsyncContextManager[Log]",
+    follow: bool,
+    registry: str | None,
 ) -> None:
     from streamrank.cli.lifetime import log_to_stderr, unless_stopped
     from streamrank.cli.progress import progress_bar
@@ -75,7 +88,10 @@ async def _relay(
 
     async with target as log:
         with progress_bar("Relaying", None) as advance:
-            finished = await unless_stopped(relay(source, log, reading, follow=follow, on_progress=report))
+            work = relay(source, log, reading, follow=follow, on_progress=report, schema_registry=registry)
+            finished = await unless_stopped(work)
     print(printable((finished or latest).summary))
     if not (finished or follow):
         raise StreamrankError("stopped before the end of the topic; run it again to go on")
+    if finished and finished.took_nothing:
+        raise StreamrankError("nothing in the topic could be used")

@@ -2,9 +2,8 @@
 
 import re
 import sqlite3
-from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,9 +14,8 @@ import xxhash
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import (
     BadFile,
+    RecordSource,
     Source,
-    Spool,
-    batched,
     counted,
     left_out,
     quoted,
@@ -43,7 +41,7 @@ def read_sqlite(database: Path | BinaryIO, options: ReadOptions) -> Source:
                 connection.deserialize(database.read())
             # Both tables as of one moment, even while compere runs.
             connection.execute("BEGIN")
-            return _read(connection.execute, options)
+            return _Database(connection.execute, options)
     except sqlite3.Error as error:
         raise BadFile(
             f"not a readable compere database: {error}. For a streamrank log, use `streamrank export`"
@@ -68,58 +66,58 @@ def read_postgres(url: str, options: ReadOptions) -> Source:
     try:
         with psycopg.connect(url, connect_timeout=given.get("connect_timeout") or 10) as connection:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            return _read(lambda query: connection.cursor().stream(query), options)
+            return _Database(lambda query: connection.cursor().stream(query), options)
     except psycopg.Error as error:
         raise BadFile(f"cannot read the compere database: {str(error).splitlines()[0]}") from None
 
 
-def _read(query: _Query, options: ReadOptions) -> Source:
-    board = BOARD if options.board is None else options.board
-    spool, row_ids = Spool(), array("q")
-    names: dict[int, str | None] = {}
-    deleted: set[int] = set()
-    omitted = Counter[str]()
+class _Database(RecordSource):
+    def __init__(self, query: _Query, options: ReadOptions) -> None:
+        super().__init__()
+        self._board = BOARD if options.board is None else options.board
+        self._names: dict[int, str | None] = {}
+        self._deleted: set[int] = set()
+        self._left_out = Counter[str]()
+        try:
+            self._read(query)
+        except TypeError as error:
+            raise BadFile(f"not a compere database: a column holds the wrong type ({error})") from None
+        self.flush()
+        entities = len(self._names)
+        self._votes = range(1 + entities, self.count - len(self._deleted))
+        votes = counted(len(self._votes), "comparison")
+        self.summary = f"Took {votes} of {entities:,} entities from a compere database."
+        if self._deleted:
+            self.summary += f" Deleted entities, now retired: {len(self._deleted):,}."
+        if repeats := entities - len(set(self._names.values())):
+            self.summary += f" Entities that repeat a name, kept apart by their ids: {repeats:,}."
+        self.summary += left_out(self._left_out)
 
-    def record(kind: str, row_id: int, **fields: Any) -> bytes:
-        # SQLite gives a deleted row's id to the next row, so the id alone would not do.
-        content = xxhash.xxh3_64_hexdigest(dumps(fields))
-        row_ids.append(row_id)
-        return dumps({"type": kind, "board": board, "id": f"compere-{kind}-{row_id}-{content}"} | fields)
+    def where(self, index: int) -> str:
+        return f"{'comparison' if index in self._votes else 'entity'} {self.places[index]}"
 
-    def records() -> Iterator[bytes]:
-        yield record("settings", 0, settings={"model": "elo", "strategy": "ucb1"})
+    def _read(self, query: _Query) -> None:
+        self._add("settings", 0, settings={"model": "elo", "strategy": "ucb1"})
         for row_id, name, description, images in query(_ENTITIES):
-            names[row_id] = name
+            self._names[row_id] = name
             details = {"name": name, "description": description, "image_urls": _urls(row_id, images)}
-            yield record("entity", row_id, entity=str(row_id), **details, retired=False)
+            self._add("entity", row_id, entity=str(row_id), **details, retired=False)
         for row_id, first, second, winner, created in query(_COMPARISONS):
             if first is None or second is None or winner not in (first, second):
-                omitted["comparisons that lack an entity or a winner"] += 1
+                self._left_out["comparisons that lack an entity or a winner"] += 1
             elif first == second:
-                omitted["comparisons of an entity with itself"] += 1
+                self._left_out["comparisons of an entity with itself"] += 1
             else:
-                deleted.update(entity for entity in (first, second) if entity not in names)
+                self._deleted.update(entity for entity in (first, second) if entity not in self._names)
                 vote = {"a": str(first), "b": str(second), "outcome": "a" if winner == first else "b"}
-                yield record("comparison", row_id, **vote, **_time(row_id, created))
-        for row_id in sorted(deleted):
-            yield record("entity", row_id, entity=str(row_id), retired=True)
+                self._add("comparison", row_id, **vote, **_time(row_id, created))
+        for row_id in sorted(self._deleted):
+            self._add("entity", row_id, entity=str(row_id), retired=True)
 
-    try:
-        for batch in batched(records()):
-            spool.add(b"\n".join(batch))
-    except TypeError as error:
-        raise BadFile(f"not a compere database: a column holds the wrong type ({error})") from None
-    votes = len(row_ids) - 1 - len(names) - len(deleted)
-
-    def where(index: int) -> str:
-        return f"{'comparison' if len(names) < index <= len(names) + votes else 'entity'} {row_ids[index]}"
-
-    summary = f"Took {counted(votes, 'comparison')} of {len(names):,} entities from a compere database."
-    if deleted:
-        summary += f" Deleted entities, now retired: {len(deleted):,}."
-    if repeats := len(names) - len(set(names.values())):
-        summary += f" Entities that repeat a name, kept apart by their ids: {repeats:,}."
-    return Source(len(row_ids), summary + left_out(omitted), lambda: (b.split(b"\n") for b in spool), where)
+    def _add(self, kind: str, row_id: int, **fields: Any) -> None:
+        # SQLite gives a deleted row's id to the next row, so the id alone would not do.
+        event_id = f"compere-{kind}-{row_id}-{xxhash.xxh3_64_hexdigest(dumps(fields))}"
+        self.add(dumps({"type": kind, "board": self._board, "id": event_id} | fields), row_id)
 
 
 def _urls(row_id: int, images: Any) -> Any:

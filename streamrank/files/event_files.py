@@ -1,136 +1,84 @@
-"""Files of events: our own, an export of a log, or click telemetry."""
+"""Files of events: our own, an export of a log, click telemetry, or JSON that `--map` describes."""
 
 import sys
-from collections import Counter
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 import msgspec
-import xxhash
+import numpy as np
 from msgspec import UNSET
 
 from streamrank.engine.strays import UNCOPIED, id_by_place
 from streamrank.errors import InvalidEvent, StreamrankError
 from streamrank.files import envelope, telemetry
-from streamrank.files.fields import Head, read_head, read_own_heads, with_board, with_field
+from streamrank.files.fields import Head, read_head, read_own_heads, with_board, with_field, without_nulls
 from streamrank.files.json_lines import Lines
+from streamrank.files.mapping import FieldMap
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
-from streamrank.files.records import BadFile, Source, Spool, counted, left_out, row_id_prefix
+from streamrank.files.records import SKIP_HINT, BadFile, RecordSource, Spool, counted, left_out
+from streamrank.files.telemetry import NEAREST_LISTS, Action, Piece, Shown
 from streamrank.messages import codec
 from streamrank.messages.codec import UNREADABLE
 from streamrank.messages.events import EVERY_BOARD
-from streamrank.store.columns import Column
 
-# What a record needs before it has an id.
-_NOTHING, _ADD_ID, _REPLACE_NULL_ID = range(3)
+_read_list = msgspec.json.Decoder(Shown).decode
 
 
-def read_events(
-    batches: Iterable[Lines],
-    default_board: str,
-    options: ReadOptions,
-    with_ids: bool,
-) -> Source:
-    reader = _Reader(default_board, options, with_ids)
-    digest, unhashed = xxhash.xxh3_128(), 0
-    for number, lines in enumerate(batches):
-        # While the blocks are spooled as they came and need no ids, the fingerprint may never be needed.
-        if reader.add(lines) and unhashed == number and not any(reader.needs[-len(lines.numbers) :]):
-            unhashed += 1
-        elif with_ids:
-            for earlier in islice(reader.spool, unhashed if unhashed == number else 0):
-                digest.update(_compact(earlier.split(b"\n")))
-            digest.update(_compact(lines.records()[1]))
-    reader.finish()
-    prefix = row_id_prefix(digest.hexdigest())
-    spool, needs, places = reader.spool, reader.needs, reader.places
-
-    def chunks() -> Iterator[list[bytes]]:
-        start = 0
-        for block in spool:
-            records = block.split(b"\n")
-            if with_ids and any(own := needs[start : start + len(records)]):
-                _add_ids(records, own, prefix, start + 1)
-            start += len(records)
-            yield records
-
-    summary = f"Took {counted(len(places), 'event')} from {' and '.join(reader.kinds) or 'JSON'}."
-    summary += left_out(reader.left_out)
-    return Source(
-        len(places), summary, chunks, lambda i: f"line {places[i]}", not with_ids or _NOTHING in needs
-    )
-
-
-def _compact(records: list[bytes]) -> bytes:
-    """Without the spaces between tokens, and the same wherever the blocks end."""
-    return msgspec.json.format(b"[%b]" % b",".join(records), indent=-1)[1:-1] + b","
-
-
-def _need(head: Head) -> int:
-    return _NOTHING if not head.counts_each_time() else _ADD_ID if head.id is UNSET else _REPLACE_NULL_ID
-
-
-def _add_ids(records: list[bytes], needs: bytearray, prefix: str, first: int) -> None:
-    ending = b'%%b,"id":"%b%%d"}' % prefix.encode()
-    for index, need in enumerate(needs):
-        if need == _ADD_ID:
-            records[index] = ending % (records[index][:-1], first + index)
-        elif need == _REPLACE_NULL_ID:
-            records[index] = with_field(records[index], "id", f"{prefix}{first + index}", None)
-
-
-class _Reader:
-    def __init__(self, default_board: str, options: ReadOptions, with_ids: bool) -> None:
-        self.spool = Spool()
-        self.places = Column("I")
-        self.needs = bytearray()
-        self.kinds: dict[str, None] = {}
-        self.left_out = Counter[str]()
-        self._default_board, self._options, self._with_ids = default_board, options, with_ids
-        self._taken: list[bytes] = []
-        self._boards_of_lists: dict[str, str] = {}
-        self._early_clicks: dict[str, list[tuple[int, telemetry.Clicked]]] = {}
+class EventSource(RecordSource):
+    def __init__(
+        self,
+        batches: Iterable[Lines],
+        unit: str,
+        default_board: str,
+        options: ReadOptions,
+        *,
+        with_ids: bool,
+        is_telemetry: bool,
+    ) -> None:
+        """In telemetry, a record that cannot be read is left out and counted."""
+        super().__init__()
+        self._unit, self._default_board, self._options, self._with_ids = (
+            unit,
+            default_board,
+            options,
+            with_ids,
+        )
+        self._map = FieldMap(options, default_board) if options.map else None
+        self._is_lenient = is_telemetry or options.skip_bad_rows or bool(self._map)
+        self._as_read = Spool()
+        self._kinds: dict[str, None] = {}
+        self._left_out = Counter[str]()
+        self._first_fault = ""
         self._broadcasts = Counter[tuple[int, bytes]]()
         self._broadcasts_taken = Counter[bytes]()
+        # Rows are the events, lists and clicks so far. Counting anything else would change old ids.
+        self._rows = 0
+        # By the id that they came with: the time, line, record and board of each list.
+        self._lists = defaultdict[str, list[tuple[int, int, bytes, str]]](list)
+        self._first_on_board: dict[tuple[str, str], bytes] = {}
+        self._pieces: dict[str, tuple[int, list[Piece]]] = {}
+        self._actions: list[tuple[int, Action]] = []
+        for lines in batches:
+            if with_ids:
+                self._as_read.add(lines.text)
+            if not self._add_ready(lines):
+                self._add_each(lines)
+        self._join()
+        self.flush()
+        self.summary = f"Took {counted(self.count, 'event')} from {' and '.join(self._kinds) or 'JSON'}."
+        self.summary += left_out(self._left_out) + self._first_fault
 
-    def add(self, lines: Lines) -> bool:
-        """Says whether the block was spooled as it is."""
-        if self._add_ready(lines):
-            return True
-        # Looking once for the whole batch spares other files a look at each line.
-        has_envelopes = b'"append_time"' in lines.text
-        for line, record in zip(*lines.records(), strict=True):
-            try:
-                if has_envelopes and (exported := envelope.unwrap(record)):
-                    self._add_exported(line, exported)
-                    continue
-                head = read_head(record)
-                if self._options.rejected:
-                    raise BadFile(NOT_AN_EXPORT)
-                if (head.type is None or head.event is not None) and telemetry.is_telemetry(head):
-                    self._add_telemetry(line, record, head)
-                else:
-                    self._add_event(line, record, head)
-            except UNREADABLE as error:
-                raise BadFile(f"line {line}: not a JSON object: {error}") from None
-            except StreamrankError as error:
-                raise BadFile(f"line {line}: {error}") from None
-        self._flush()
-        return False
+    def where(self, index: int) -> str:
+        return f"{self._unit} {self.places[index]}"
 
-    def finish(self) -> None:
-        for clicks in self._early_clicks.values():
-            if self._options.board is None:
-                self.left_out[telemetry.NO_LIST] += len(clicks)
-                continue
-            # Their list may be in another file.
-            for line, click in clicks:
-                self._take(line, click.record(self._options.board))
-        self._flush()
+    def contents(self) -> Iterator[Iterable[bytes]]:
+        """Without the spaces between tokens."""
+        yield (_compact(line) for block in self._as_read for line in block.split(b"\n") if line.strip())
 
     def _add_ready(self, lines: Lines) -> bool:
         """Takes a whole block at once if all are our own events and none needs changing."""
-        if self._options.rejected or not lines.is_tidy():
+        if self._options.rejected or self._is_lenient or not lines.is_tidy():
             return False
         try:
             heads = read_own_heads(lines.text)
@@ -139,30 +87,72 @@ class _Reader:
         board = self._options.board
         if len(heads) != len(lines.numbers) or (board is not None and {h.board for h in heads} != {board}):
             return False
-        self.spool.add(lines.text)
-        self.places.add(lines.numbers)
+        rows = np.zeros(len(heads), np.int64)
         if self._with_ids:
-            self.needs += bytes([_NOTHING if head.id else _need(head) for head in heads])
+            lacking = [index for index, head in enumerate(heads) if not head.id and head.counts_each_time()]
+            if any(heads[index].id is None for index in lacking):
+                return False
+            rows[lacking] = np.array(lacking) + self._rows + 1
+        self._rows += len(heads)
+        self.add_block(lines.text, lines.numbers, rows)
         return True
+
+    def _add_each(self, lines: Lines) -> None:
+        # Looking once for the whole block spares other files a look at each line.
+        has_exports = b'"append_time"' in lines.text and not self._map
+        for line, record in zip(*lines.records(), strict=True):
+            try:
+                if has_exports and (exported := envelope.unwrap(record)):
+                    self._add_exported(line, exported)
+                elif self._options.rejected:
+                    raise BadFile(NOT_AN_EXPORT)
+                elif self._map:
+                    self._add_found(line, self._map.convert(record))
+                elif telemetry.is_telemetry(record, head := read_head(record)):
+                    self._kinds["UBI records" if head.event is None else "Metarank records"] = None
+                    self._add_found(line, telemetry.convert(record, head, self._options, self._default_board))
+                else:
+                    self._add_event(line, record, head)
+            except InvalidEvent as error:
+                self._refuse(line, str(error))
+            except UNREADABLE as error:
+                self._refuse(line, f"not a JSON object: {error}")
+            except StreamrankError as error:
+                raise BadFile(f"{self._unit} {line}: {error}") from None
+
+    def _refuse(self, line: int, cause: str) -> None:
+        if not self._is_lenient:
+            raise BadFile(f"{self._unit} {line}: {cause}{SKIP_HINT}")
+        self._left_out["bad records"] += 1
+        self._first_fault = self._first_fault or f" The first bad record is at {self._unit} {line}: {cause}."
 
     def _add_event(self, line: int, record: bytes, head: Head) -> None:
         if head.type is None:
-            raise BadFile("the event has no `type`")
-        self._take(line, with_board(record, head, self._options.board, self._default_board), _need(head))
+            raise InvalidEvent("the event has no `type`")
+        self._rows += 1
+        record = with_board(record, head, self._options.board, self._default_board)
+        if self._is_lenient:
+            codec.decode(record, new=True)
+        needs_id = self._with_ids and head.counts_each_time()
+        self.add(
+            without_nulls(record, ["id"]) if needs_id and head.id is None else record,
+            line,
+            self._rows * needs_id,
+        )
 
     def _add_exported(self, line: int, exported: envelope.Unwrapped) -> None:
         partition, offset, append_time, record, rejected = exported
-        self.kinds["an export"] = None
+        self._kinds["an export"], self.is_export = None, True
         rejected = None if rejected == UNCOPIED else rejected
         if (rejected is not None) != self._options.rejected:
             accepted = "records that the log accepted"
-            self.left_out[accepted if rejected is None else "records that the log rejected"] += 1
+            self._left_out[accepted if rejected is None else "records that the log rejected"] += 1
             return
         if rejected is not None:
             try:
                 codec.decode(record)
             except InvalidEvent:
-                self.left_out["rejected records that are not valid events"] += 1
+                self._left_out["rejected records that are not valid events"] += 1
                 return
         # In valid JSON, a line end can only stand between tokens.
         record = record.strip().replace(b"\n", b" ")
@@ -180,27 +170,65 @@ class _Reader:
             record = with_field(record, "first_appended", append_time, head.first_appended)
         self._add_event(line, record, head)
 
-    def _add_telemetry(self, line: int, record: bytes, head: Head) -> None:
-        self.kinds["UBI records" if head.event is None else "Metarank records"] = None
-        found = telemetry.convert(record, head, self._options, self._default_board)
-        if isinstance(found, str):
-            self.left_out[found] += 1
-        elif isinstance(found, telemetry.Shown):
-            self._boards_of_lists.setdefault(found.id, sys.intern(found.board))
-            self._take(line, found.record())
-            for click_line, click in self._early_clicks.pop(found.id, ()):
-                self._take(click_line, click.record(found.board))
-        elif board := self._boards_of_lists.get(found.impression):
-            self._take(line, found.record(board))
+    def _add_found(self, line: int, found: telemetry.Found | bytes) -> None:
+        if isinstance(found, Action):
+            self._rows += 1
+            self._actions.append((line, found))
+        elif isinstance(found, Shown):
+            self._rows += 1
+            self._add_list(line, found)
+        elif isinstance(found, Piece):
+            if found.list_id not in self._lists:
+                self._pieces.setdefault(found.list_id, (line, []))[1].append(found)
+        elif isinstance(found, bytes):
+            self._add_event(line, found, read_head(found))
         else:
-            self._early_clicks.setdefault(found.impression, []).append((line, found))
+            self._left_out[found] += 1
 
-    def _take(self, line: int, record: bytes, need: int = _NOTHING) -> None:
-        self._taken.append(record)
-        self.places.append(line)
-        self.needs.append(need)
+    def _add_list(self, line: int, shown: Shown) -> None:
+        record = shown.record()
+        if same_id := self._lists[shown.id]:
+            self._first_on_board.setdefault((shown.id, same_id[0][3]), same_id[0][2])
+            first = self._first_on_board.setdefault((shown.id, shown.board), record)
+            record = shown.beside(_read_list(first)).record()
+        same_id.append((shown.time or 0, line, record, sys.intern(shown.board)))
+        self.add(record, line)
 
-    def _flush(self) -> None:
-        if self._taken:
-            self.spool.add(b"\n".join(self._taken))
-            self._taken = []
+    def _join(self) -> None:
+        """Waits for the end of the file, since a click may come before its list."""
+        for list_id, (line, pieces) in self._pieces.items():
+            if list_id not in self._lists:
+                lists = list(telemetry.assembled(pieces, self._default_board))
+                self._left_out[telemetry.NO_RESULTS] += not lists
+                for shown in lists:
+                    try:
+                        self._add_list(line, shown)
+                    except InvalidEvent as error:
+                        self._refuse(line, str(error))
+        for same_id in self._lists.values():
+            same_id.sort()
+        for line, action in self._actions:
+            if len(same_id := self._lists.get(action.list_id, [])) == 1:
+                self.add(action.record(same_id[0][3], action.list_id), line)
+            elif same_id:
+                after = bisect_right(same_id, (same_id[-1][0] if action.time is None else action.time, line))
+                nearest = (
+                    same_id[max(after - NEAREST_LISTS, 0) : after][::-1]
+                    + same_id[after : after + NEAREST_LISTS]
+                )
+                self.add(action.on([_read_list(record) for _, _, record, _ in nearest]), line)
+            elif self._options.board is not None:
+                # Its list may be in another file.
+                self.add(action.record(self._options.board, action.list_id), line)
+            else:
+                self._left_out[telemetry.NO_LIST] += 1
+        self._lists.clear()
+        self._pieces.clear()
+        self._actions.clear()
+
+
+def _compact(record: bytes) -> bytes:
+    try:
+        return msgspec.json.format(record, indent=-1) + b","
+    except UNREADABLE:
+        return record

@@ -1,11 +1,17 @@
 """Reading and changing a few fields of a JSON record, while the others keep their bytes."""
 
+from collections.abc import Container
+from contextlib import suppress
 from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec import UNSET
 
+from streamrank.messages.codec import UNREADABLE
 from streamrank.messages.events import EVERY_BOARD, Event
+
+# No record is in an envelope without one of these.
+ENVELOPE_MARKS = (b'"specversion"', b'"payload"', b'"_source"')
 
 _encode = msgspec.json.Encoder().encode
 _raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -26,12 +32,15 @@ class Head(msgspec.Struct, gc=False):
     # User Behavior Insights'.
     query_id: Any = None
     action_name: Any = None
+    user_query: Any = None
 
     def counts_each_time(self) -> bool:
         """Whether `events.identities` would give None."""
         if self.id is not UNSET and self.id is not None:
             return False
-        return self.type != "click" and not (self.request is not None and self.type in _ANSWERS)
+        return self.type not in ("click", "conversion") and not (
+            self.request is not None and self.type in _ANSWERS
+        )
 
 
 _ANSWERS = ("comparison", "choice", "ordering")
@@ -70,3 +79,53 @@ def with_board(record: bytes, head: Head, board: str | None, default: str) -> by
 def is_event(head: Head) -> bool:
     """Metarank's interactions have a `type` too."""
     return head.type in _TYPES and (head.event is None or head.type == "retraction")
+
+
+def without_nulls(record: bytes, keys: Container[str] | None = None) -> bytes:
+    """Drops those fields, or any, where they are null."""
+    fields = _raw_fields(record).items()
+    return _encode({k: raw for k, raw in fields if bytes(raw) != b"null" or not (keys is None or k in keys)})
+
+
+def unwrapped(record: bytes) -> bytes:
+    """The record inside a CloudEvent, a Kafka Connect envelope or a search hit. Any other stays as it is."""
+    if not any(mark in record for mark in ENVELOPE_MARKS):
+        return record
+    with suppress(ValueError, TypeError, *UNREADABLE):
+        fields = _raw_fields(record)
+        if fields.keys() == {"schema", "payload"}:
+            # A schema gives every optional field a null.
+            return without_nulls(_content(fields["payload"]))
+        if fields.keys() >= {"_source", "_index"}:
+            return _content(fields["_source"])
+        if "specversion" in fields and fields.keys() & {"data", "data_base64"}:
+            return _from_cloud_event(msgspec.json.decode(record, type=_CloudEvent))
+    return record
+
+
+class _CloudEvent(msgspec.Struct):
+    id: str | int | None = None
+    source: str = ""
+    time: str | None = None
+    data: msgspec.Raw = msgspec.Raw()
+    data_base64: bytes = b""
+
+
+def _from_cloud_event(event: _CloudEvent) -> bytes:
+    """Its source and id are the same when it is sent again, so they serve an event that has no id."""
+    record = _content(event.data or event.data_base64)
+    head, fields = read_head(record), _raw_fields(record)
+    if is_event(head):
+        if event.id is not None and head.counts_each_time():
+            record = with_field(record, "id", f"{event.source}#{event.id}", head.id)
+        if event.time and "time" not in fields:
+            record = with_field(record, "time", event.time, UNSET)
+    return record
+
+
+def _content(raw: bytes | msgspec.Raw) -> bytes:
+    """An object on one line. It may have been sent as a string that holds JSON."""
+    text = bytes(raw)
+    return _encode(
+        _raw_fields(msgspec.json.format(msgspec.json.decode(text) if text[:1] == b'"' else text, indent=-1))
+    )

@@ -2,18 +2,27 @@
 
 import tempfile
 import weakref
+from abc import ABC, abstractmethod
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import IO, TypeVar
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from streamrank.arrays import Ints
 from streamrank.errors import StreamrankError
 from streamrank.messages.events import milliseconds
 
+if TYPE_CHECKING:
+    from streamrank.store.batch import EventBatch
+
 CHUNK = 20_000
+WHOLE_ROW = 2**20 - 1
+SKIP_HINT = ". To leave out such rows, give --skip-bad-rows"
 _KEPT_IN_MEMORY = 256 * 2**20
 _T = TypeVar("_T")
 
@@ -22,19 +31,52 @@ class BadFile(StreamrankError):
     """The source cannot be read as it is."""
 
 
-@dataclass(frozen=True)
-class Source:
-    """A source that has been read to its end. Its records have not been validated as events."""
+class Chunk(NamedTuple):
+    """JSON records, in order."""
+
+    records: list[bytes]
+    # For each record that needs an id, its `position` in the source; 0 for the others.
+    positions: Ints
+    # Given only if the records are known to be valid, and have no identities of their own.
+    boards: list[str] | None = None
+
+
+class Source(ABC):
+    """A source that has been read to its end. It gives the same events whatever becomes of the file."""
 
     count: int
     # What was used, what was taken, and what was left out.
     summary: str
-    # JSON records, in order. Every call gives the same ones, whatever has become of the file.
-    chunks: Callable[[], Iterator[list[bytes]]]
-    # The place of a record, such as "line 17", by its index among all the records.
-    where: Callable[[int], str]
-    # False if no two records can have one identity, because the reader made all the ids.
-    has_own_ids: bool = True
+    # An export's events have been judged by their log, so none that repeats an id is a mistake.
+    is_export = False
+    # False if it is known that no vote has a time.
+    has_times = True
+
+    @abstractmethod
+    def chunks(self) -> Iterator[Chunk]: ...
+
+    def batches(self) -> Iterator["list[bytes] | EventBatch"]:
+        """The events, in the form that a fold takes most quickly."""
+        return (chunk.records for chunk in self.chunks())
+
+    @abstractmethod
+    def where(self, index: int) -> str:
+        """The place of an event, such as "line 17", by its index among all the events."""
+
+    @abstractmethod
+    def contents(self) -> Iterator[Iterable[bytes]]:
+        """What a fingerprint covers, a row at a time. Changing it would make old imports count again.
+
+        The first is this source as it is. Any others are forms that it may have had before it grew.
+        """
+
+    def check_resumes(self, reached: int) -> None:  # noqa: B027
+        """Raises BadFile if an event straddles the end of an earlier import."""
+
+
+def position(row: Any, part: Any = WHOLE_ROW) -> Any:
+    """Orders the events of a source, by rows from 1. A row's last event is its `WHOLE_ROW` part."""
+    return row * (WHOLE_ROW + 1) + part
 
 
 class Spool:
@@ -64,6 +106,43 @@ class Spool:
         file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
+
+
+class RecordSource(Source):
+    """Keeps its events as JSON records, each with the number of its place in the file."""
+
+    def __init__(self) -> None:
+        self.count, self.places = 0, array("q")
+        self._spool, self._rows_needing_ids = Spool(), array("q")
+        self._pending: list[bytes] = []
+
+    def add(self, record: bytes, place: int, row_needing_id: int = 0) -> None:
+        self._pending.append(record)
+        self.places.append(place)
+        self._rows_needing_ids.append(row_needing_id)
+        if len(self._pending) >= CHUNK:
+            self.flush()
+
+    def add_block(self, lines: bytes, places: Sequence[int], rows_needing_ids: Ints) -> None:
+        self.flush()
+        self._spool.add(lines)
+        self.places.extend(places)
+        self._rows_needing_ids.frombytes(rows_needing_ids.tobytes())
+
+    def flush(self) -> None:
+        if self._pending:
+            self._spool.add(b"\n".join(self._pending))
+        self._pending, self.count = [], len(self.places)
+
+    def chunks(self) -> Iterator[Chunk]:
+        rows, start = np.frombuffer(self._rows_needing_ids, np.int64), 0
+        for block in self._spool:
+            records = block.split(b"\n")
+            own = rows[start : (start := start + len(records))]
+            yield Chunk(records, position(own) * (own > 0))
+
+    def contents(self) -> Iterator[Iterable[bytes]]:
+        return iter(())
 
 
 def batched(items: Iterable[_T], size: int = CHUNK) -> Iterator[list[_T]]:
@@ -96,8 +175,3 @@ def left_out(causes: Counter[str]) -> str:
     """A sentence to end a summary with, or nothing."""
     parts = [f"{cause} ({count:,})" for cause, count in causes.items() if count]
     return f" Left out: {'; '.join(parts)}." if parts else ""
-
-
-def row_id_prefix(fingerprint: str) -> str:
-    """With a row's number after it, the id of that row. Changing it would make old imports count again."""
-    return f"{fingerprint[:20]}-"

@@ -9,7 +9,7 @@ import numpy as np
 from streamrank.arrays import Mask
 from streamrank.files.records import BadFile
 
-UNKNOWN_KIND = "not CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a compere database"
+UNKNOWN_KIND = "not CSV, TSV, JSON, JSON Lines, Parquet, xlsx, PGN, PrefLib or a compere database"
 BLOCK = 4_000_000
 
 
@@ -56,6 +56,11 @@ class Text:
             if not block:
                 return
             yield line, block
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Each with its number, and without the spaces around it."""
+        for first, block in self.blocks():
+            yield from enumerate(map(str.strip, block[:-1].decode().split("\n")), first)
 
     def _checked(self, text: str) -> bytes:
         text += self._stream.readline()

@@ -12,13 +12,13 @@ from streamrank.messages import limits, settings
 
 EVERY_BOARD = "*"
 _ID_MARK = "\0i"
-_YEAR_1, _YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
+YEAR_1, YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_LENGTH)]
 Names = Annotated[list[Name], Meta(max_length=limits.LIST_LENGTH)]
 SomeNames = Annotated[list[Name], Meta(min_length=1, max_length=limits.LIST_LENGTH)]
-Milliseconds = Annotated[int, Meta(ge=_YEAR_1, lt=_YEAR_10000)]
-Time = Milliseconds | Annotated[float, Meta(ge=_YEAR_1, lt=_YEAR_10000)] | Annotated[datetime, Meta(tz=True)]
+Milliseconds = Annotated[int, Meta(ge=YEAR_1, lt=YEAR_10000)]
+Time = Milliseconds | Annotated[float, Meta(ge=YEAR_1, lt=YEAR_10000)] | Annotated[datetime, Meta(tz=True)]
 Outcome = Literal["a", "b", "tie", "skip"]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0, le=limits.WEIGHT)]

@@ -7,8 +7,9 @@ Bookmarks only save the work.
 import asyncio
 import math
 import sqlite3
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, closing
+from functools import partial
 
 from streamrank.errors import StreamrankError
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
@@ -19,6 +20,7 @@ from streamrank.messages.events import EVERY_BOARD
 from streamrank.relay.bookmarks import Bookmark, Bookmarks, fingerprint
 from streamrank.relay.click_store import ClickStore, Placed
 from streamrank.relay.converter import Converter, Progress
+from streamrank.relay.registry import Registry, RegistryUnavailable
 from streamrank.relay.topic import ForeignTopic
 from streamrank.tables.writer import InvalidEventAt, Prepared, append_prepared, prepare
 
@@ -26,10 +28,18 @@ __all__ = ["Progress", "relay"]
 
 _NEW_PARTITIONS_S = 10.0
 _RETRY_S = 1.0
+# Nothing marks the end of a list that comes item by item, so a follower waits this long for more.
+_QUIET_S = 10.0
 
 
 async def relay(
-    source_url: str, log: Log, options: ReadOptions, *, follow: bool, on_progress: Callable[[Progress], None]
+    source_url: str,
+    log: Log,
+    options: ReadOptions,
+    *,
+    follow: bool,
+    on_progress: Callable[[Progress], None],
+    schema_registry: str | None = None,
 ) -> Progress:
     """Relays what the topic holds now or, with `follow`, goes on until cancelled.
 
@@ -37,8 +47,9 @@ async def relay(
     """
     if options.rejected:
         raise StreamrankError(NOT_AN_EXPORT)
+    registry = Registry(schema_registry) if schema_registry else None
     with closing(ForeignTopic(source_url)) as topic, closing(ClickStore()) as clicks:
-        converter = Converter(await topic.identity(log), topic.name, options, clicks, Progress())
+        converter = Converter(await topic.identity(log), topic.name, options, clicks, registry)
         try:
             await _Relay(topic, log, converter, follow, on_progress).run()
         except sqlite3.OperationalError as error:
@@ -58,7 +69,13 @@ class _Relay:
         self._topic, self._log, self._follow, self._on_progress = topic, log, follow, report
         self._converter, self._clicks, self._progress = converter, converter.clicks, converter.progress
         options = converter.options
-        self._bookmarks = Bookmarks(repr((converter.source_id, options.board, options.board_column)))
+        # Another way of reading the topic starts from its beginning.
+        reading = filter(None, (options.map, options.names, converter.registry and "registry"))
+        self._bookmarks = Bookmarks(
+            repr((converter.source_id, options.board, options.board_column, *reading))
+        )
+        # The partitions that have not yet been read as far as they reached at the start.
+        self._behind: set[int] = set()
         # How far each partition has been read, waiting clicks aside.
         self._reached: dict[int, Bookmark] = {}
         self._lock = asyncio.Lock()
@@ -66,10 +83,12 @@ class _Relay:
     async def run(self) -> None:
         ends = [await self._recall(partition) for partition in range(self._log.partitions)]
         tasks = [asyncio.create_task(self._watch_log(*at)) for at in enumerate(ends) if self._follow]
-        started = 0
+        tasks += [asyncio.create_task(self._assemble_as_they_end())] if self._follow else []
+        self._progress.resumed, started = bool(self._bookmarks.saved), 0
         try:
             while True:
                 partitions = await self._topic.partitions(math.inf if self._follow else PATIENCE_S)
+                self._behind.update(partitions[started:])
                 tasks += [asyncio.create_task(self._copy(partition)) for partition in partitions[started:]]
                 started = len(partitions)
                 timeout = _NEW_PARTITIONS_S if self._follow else None
@@ -77,7 +96,7 @@ class _Relay:
                 for task in done:
                     task.result()
                 if not self._follow:
-                    return
+                    return await self._assemble(0)
         finally:
             for task in tasks:
                 task.cancel()
@@ -106,6 +125,17 @@ class _Relay:
                     if released := self._clicks.learn(batch.values):
                         await self._append(released)
 
+    async def _assemble_as_they_end(self) -> None:
+        while True:
+            await asyncio.sleep(_QUIET_S / 4)
+            if not self._behind:
+                await self._assemble(_QUIET_S)
+
+    async def _assemble(self, quiet_s: float) -> None:
+        while self._clicks.has_pieces(quiet_s):
+            async with self._turn():
+                await self._append(self._converter.assemble(quiet_s))
+
     async def _copy(self, partition: int) -> None:
         start, end = await self._topic.bounds(partition)
         known = self._bookmarks.saved.get(partition)
@@ -119,8 +149,12 @@ class _Relay:
             start = max(start, known.resume)
         else:
             known = None
+        if start >= end:
+            self._behind.discard(partition)
         async with aclosing(self._topic.read(partition, start, None if self._follow else end)) as batches:
             async for batch in batches:
+                if registry := self._converter.registry:
+                    await self._patiently(partial(registry.fetch_schemas, batch.values))
                 async with self._turn():
                     old = batch.index_of(known.last + 1) if known else 0
                     events = self._converter.recover(partition, batch.part(0, old))
@@ -132,6 +166,8 @@ class _Relay:
                         mark = fingerprint(batch.values[-1], batch.times[-1])
                         self._reached[partition] = Bookmark(last, mark, last + 1)
                     await self._append(events)
+                if last + 1 >= end:
+                    self._behind.discard(partition)
 
     async def _append(self, placed: list[Placed]) -> None:
         if records := self._valid(placed):
@@ -142,7 +178,7 @@ class _Relay:
 
     def _valid(self, placed: list[Placed]) -> list[bytes]:
         records = [record for _, _, record in placed]
-        events, causes = codec.decode_all(records)
+        events, causes = codec.decode_all(records, new=True)
         indexes = [index for index in range(len(records)) if index not in causes]
         for index, event in zip(indexes, events, strict=True):
             if event.board == EVERY_BOARD:
@@ -163,11 +199,14 @@ class _Relay:
         }
 
     async def _write(self, prepared: Prepared) -> None:
+        await self._patiently(partial(append_prepared, self._log, prepared))
+
+    async def _patiently(self, attempt: Callable[[], Awaitable[object]]) -> None:
         while True:
             try:
-                await append_prepared(self._log, prepared)
+                await attempt()
                 return
-            except LogUnavailable as error:
+            except (LogUnavailable, RegistryUnavailable) as error:
                 if not self._follow:
                     raise
                 self._progress.problems.append(f"{error}; trying again")

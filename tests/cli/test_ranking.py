@@ -37,7 +37,7 @@ def test_set_and_where_ask_what_if(cli, write):
         (["rank", "games.csv", "--set", "confidence=2"], "confidence"),
         (["rank", "games.csv", "--set", "elo"], "NAME=VALUE"),
         (["rank", "games.csv", "--where", "league=z"], "no vote has the tags league=z"),
-        (["rank", "self.csv"], "line 3: 'B' is compared with itself"),
+        (["rank", "self.csv"], "nothing in it could be used"),
         (["replay"], "streamrank.db"),
         (["replay", "--log", "games.csv"], "games.csv"),
         (["replay", "--until", "yesterday"], "--until takes an offset, or a time"),
@@ -46,7 +46,7 @@ def test_set_and_where_ask_what_if(cli, write):
 )
 def test_an_error_names_its_cause(cli, write, arguments, cause):
     write("games.csv", GAMES)
-    write("self.csv", "winner,loser\nA,B\nB,B\n")
+    write("self.csv", "winner,loser\nB,B\n")
     assert cause in cli(*arguments, fails=True).err
 
 

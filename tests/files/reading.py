@@ -1,16 +1,52 @@
+import asyncio
+import tempfile
+
 import orjson
 
+from streamrank.engine.fold import Fold
+from streamrank.engine.replay import batches
+from streamrank.files.importing import Import
+from streamrank.files.loading import fold_source
 from streamrank.files.options import ReadOptions
 from streamrank.files.source import read_source
+from streamrank.log import opened
 from streamrank.messages import codec
 
 
 def events_of(source):
     """As dicts, once the codec has accepted every record."""
-    records = [record for chunk in source.chunks() for record in chunk]
+    records = [record for chunk in source.chunks() for record in chunk.records]
     assert codec.decode_all(records)[1] == {}
     assert len(records) == source.count
     return list(map(orjson.loads, records))
+
+
+def imported(source):
+    """As a new log gets them, with ids."""
+
+    async def run(path):
+        async with opened(path, create=True) as log:
+            job = Import("", source, lambda _: None)
+            await job.compare_with(log, as_new=False)
+            await job.append_to(log, lambda _: None)
+            return [orjson.loads(record) async for batch in batches(log, 0) for record in batch.values]
+
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(run(f"{folder}/log.db"))
+
+
+def folded(source):
+    """Each board's digest, whether the source is folded as columns or as records."""
+    as_columns, as_records = Fold(new=True), Fold(new=True)
+    fold_source(as_columns, "", source)
+    for chunk in source.chunks():
+        as_records.apply(chunk.records)
+    first, second = (
+        {name: fold.board(name).standings().ranking().digest for name in fold.names()}
+        for fold in (as_columns, as_records)
+    )
+    assert first == second
+    return first
 
 
 def votes_of(source):
@@ -43,3 +79,9 @@ def ubi_query(list_id, query):
 def ubi_click(list_id, item, action="click"):
     click = {"action_name": action, "event_attributes": {"object": {"object_id": item}}}
     return {"query_id": list_id, "client_id": "u", "timestamp": "2023-11-14T22:13:20"} | click
+
+
+def ubi_item(list_id, item, position):
+    event = ubi_click(list_id, item, "impression")
+    event["event_attributes"]["position"] = {"ordinal": position}
+    return event

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from streamrank.files import table, text
 from streamrank.files.records import CHUNK, BadFile
-from tests.files.reading import events_of, read_path, votes_of
+from tests.files.reading import events_of, imported, read_path, votes_of
 
 CLEAN = "left,right,winner\nZoë,Bo,left\nBo,Cy,tie\nCy,Zoë,right\n"
 VOTES = [("Zoë", "Bo", "a"), ("Bo", "Cy", "tie"), ("Cy", "Zoë", "b")]
@@ -27,6 +27,7 @@ SAVED = {
     "quotes": CLEAN.replace("Bo", '"Bo"'),
     "space before quotes": CLEAN.replace(",Bo", ', "Bo"'),
     "joined files": CLEAN.replace("Cy,Zoë", "left,right,winner\nCy,Zoë"),
+    "spaces between": CLEAN.replace(",", "  "),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -35,17 +36,17 @@ SAVED = {
 def test_a_file_as_people_save_it_gives_the_same_events_and_ids(read, content):
     assert votes_of(read(content)) == VOTES
     renamed = read(content, "copy.txt", with_ids=True, board="x")
-    assert events_of(renamed) == events_of(read(CLEAN, with_ids=True, board="x"))
+    assert imported(renamed) == imported(read(CLEAN, with_ids=True, board="x"))
 
 
 def test_identical_rows_all_count_and_other_files_share_no_id(read):
-    first = [event["id"] for event in events_of(read("winner,loser\nx,y\nx,y\n", with_ids=True))]
-    other = [event["id"] for event in events_of(read("winner,loser\nx,y\nx,y\nx,z\n", with_ids=True))]
+    first = [event["id"] for event in imported(read("winner,loser\nx,y\nx,y\n", with_ids=True))]
+    other = [event["id"] for event in imported(read("winner,loser\nx,y\nx,y\nx,z\n", with_ids=True))]
     assert len({*first, *other}) == 5
 
 
 def test_ids_are_the_same_in_every_release(read):
-    assert events_of(read(CLEAN, with_ids=True))[2]["id"] == "324c6e4a352d29e4c9ad-3"
+    assert imported(read(CLEAN, with_ids=True))[2]["id"] == "324c6e4a352d29e4c9ad-3"
 
 
 def test_names_and_tags_are_never_retyped(read):
@@ -72,7 +73,6 @@ def test_a_quote_inside_a_cell_joins_no_rows(read):
     ("row", "cause"),
     [
         ("x,y,banana,", "line 7: column 'winner' holds 'banana'"),
-        ("x,y,,", "line 7: column 'winner' is empty"),
         (",y,a,", "line 7: column 'a' is empty"),
         ("x,y,a", "line 7: the header has 4 cells, and this row has 3"),
         ("x,y,a,b,c", "line 7: the header has 4 cells, and this row has 5"),
@@ -106,11 +106,11 @@ def test_a_legacy_encoding_is_read_when_named(read):
 def test_a_file_too_large_for_memory_gives_the_same_records(read, monkeypatch):
     content = "winner,loser,date\n" + "".join(f"x{n},y,2024-01-{n % 28 + 1:02}\n" for n in range(CHUNK + 5))
     whole = read(content, with_ids=True)
-    assert [len(chunk) for chunk in whole.chunks()] == [CHUNK, 5]
+    assert [len(chunk.records) for chunk in whole.chunks()] == [CHUNK, 5]
     monkeypatch.setattr(text, "BLOCK", 50_000)
     monkeypatch.setattr(table, "_ROWS_KEPT_AS_FRAMES", 5_000)
     spilled = read(content, with_ids=True)
-    assert events_of(spilled) == events_of(whole)
+    assert imported(spilled) == imported(whole)
     assert spilled.where(CHUNK + 4) == f"line {CHUNK + 6}"
 
 

@@ -9,7 +9,7 @@ from streamrank.files.envelope import wrap
 from streamrank.files.fields import read_head
 from streamrank.files.records import BadFile
 from streamrank.messages import codec, events
-from tests.files.reading import events_of, json_lines
+from tests.files.reading import events_of, imported, json_lines
 
 VOTE = {"type": "comparison", "board": "cups", "a": "x", "b": "y", "outcome": "a"}
 EVERYWHERE = {"type": "settings", "board": "*", "id": "s", "settings": {"model": "elo"}}
@@ -25,14 +25,13 @@ def export(*lines):
 def test_events_keep_their_bytes(read):
     line = b'{"type": "comparison", "board":"b","a":1,"b":"\\u00e9","outcome":"a","mine":[1.50, 1e999]}'
     source = read(b"\n" + line + b"\r\n")
-    assert (list(source.chunks()), source.where(0)) == ([[line]], "line 2")
+    assert ([chunk.records for chunk in source.chunks()], source.where(0)) == ([[line]], "line 2")
 
 
 def test_arrays_and_single_objects(read):
     source = read(json.dumps([VOTE, VOTE], indent=2))
     assert (events_of(source), source.where(1)) == ([VOTE, VOTE], "line 9")
     assert events_of(read(json.dumps(EVERYWHERE, indent=2))) == [EVERYWHERE]
-    assert events_of(read("[]")) == []
 
 
 def test_the_board_is_filled_in_or_overridden_but_never_for_every_board(read):
@@ -56,13 +55,13 @@ def test_the_board_is_filled_in_or_overridden_but_never_for_every_board(read):
 def test_only_events_without_an_identity_get_an_id(read, event):
     needs_one = events.identities([codec.parse(event)]) == [None]
     assert read_head(orjson.dumps(event)).counts_each_time() == needs_one
-    first, second = events_of(read(json_lines(event, event), with_ids=True))
+    first, second = imported(read(json_lines(event, event), with_ids=True))
     assert (first != second, first | {"id": None}) == (needs_one, event | {"id": None})
 
 
 def test_ids_come_from_the_content_alone(read):
     def ids(content, name="a.json"):
-        return [event["id"] for event in events_of(read(content, name, with_ids=True))]
+        return [event["id"] for event in imported(read(content, name, with_ids=True))]
 
     original = ids(json_lines(VOTE, VOTE))
     assert ids(json_lines(VOTE, VOTE).replace(b"\n", b"\r\n\r\n"), "b.txt") == original
@@ -79,9 +78,10 @@ def test_ids_come_from_the_content_alone(read):
         (b'[\n{"type":"entity"},\n{"type":}\n]', "line 3: not valid JSON"),
         (b"```\n" + json_lines(VOTE), "line 1 is not JSON"),
         (b'{"type":"entity","x":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "line 1: not a JSON object"),
+        (b"[]", "nothing in it could be used"),
         (b'{"partition":0,"offset":0,"append_time":1,"raw":"!"}', "line 1: .*damaged"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_json_names_its_line(read, content, cause):
     with pytest.raises(BadFile, match=cause):
@@ -92,11 +92,11 @@ def test_bad_json_names_its_line(read, content, cause):
 def test_ids_do_not_depend_on_where_blocks_end_or_on_spaces(read, monkeypatch, late):
     named = [VOTE | {"id": str(number)} for number in range(40)]
     content = json_lines(*named, late, *named[:5], VOTE)
-    whole = events_of(read(content, with_ids=True))
+    whole = imported(read(content, with_ids=True))
     monkeypatch.setattr(text, "BLOCK", 300)
-    assert events_of(read(content, with_ids=True)) == whole
-    assert events_of(read(json.dumps([*named, late, *named[:5], VOTE], indent=1), with_ids=True)) == whole
-    assert events_of(read(json_lines(*named[1:], late, *named[:5], VOTE), with_ids=True))[-1] != whole[-1]
+    assert imported(read(content, with_ids=True)) == whole
+    assert imported(read(json.dumps([*named, late, *named[:5], VOTE], indent=1), with_ids=True)) == whole
+    assert imported(read(json_lines(*named[1:], late, *named[:5], VOTE), with_ids=True))[-1] != whole[-1]
 
 
 def test_a_large_file_goes_on_in_a_temporary_one(read, monkeypatch):

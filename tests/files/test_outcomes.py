@@ -6,7 +6,7 @@ from tests.files.reading import votes_of
 
 def outcomes(read, rows, header="a,b,winner", **options):
     source = read("\n".join([header, *rows.split("/")]), **options)
-    return " ".join(outcome for _, _, outcome in votes_of(source))
+    return " ".join(str(outcome) for _, _, outcome in votes_of(source))
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,13 @@ def outcomes(read, rows, header="a,b,winner", **options):
         ),
         ("x,y,1/x,y,0/x,y,0.5/x,y,1.0", "a b tie a"),
         ("x,y,1/x,y,2/x,y,X", "a b tie"),
+        ("x,y,1/x,y,2/x,y,0/x,y,2.0", "a b tie b"),
+        ("x,y,1.1/x,y,1.5/x,y,2", "0.9 tie b"),
+        ("x,y,0.25/x,y,1", "0.25 a"),
+        ("x,y,2-1/x,y,0:0/x,y,9 \u2013 10 (4-2)/x,y,½-½/x,y,(4) 1-1 (3)", "a tie b tie tie"),
+        ("x,y,A>B/x,y,[[B>A]]/x,y,A=B/x,y,A<<B", "a b tie b b b"),
+        ("x,y,W/x,y,L/x,y,D", "a b tie"),
+        ("x,y,/x,y,NA/x,y,postponed/x,y,y", "b"),
         # Only one reading fits the whole column.
         ("b,a,a/x,y,b", "a b"),
         ("b,a,a/x,y,x", "b a"),
@@ -50,7 +57,9 @@ def test_the_flag_settles_it(read):
     assert outcomes(read, "a,b,a/b,a,a", winner_is="name") == "a b"
 
 
-@pytest.mark.parametrize("rows", ["x,y,x/x,y,z", "5,6,5/5,6,1", "x,y,0/x,y,2", "x,y,1/x,y,-1", "x,y,x/x,y,?"])
+@pytest.mark.parametrize(
+    "rows", ["x,y,x/x,y,z", "5,6,5/5,6,1", "x,y,0/x,y,3", "x,y,1/x,y,-1", "x,y,x/x,y,6-4 6-2"]
+)
 def test_any_other_winner_is_an_error(read, rows):
     with pytest.raises(BadFile, match=r"line 3.*where the winner is needed"):
         outcomes(read, rows)

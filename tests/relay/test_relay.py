@@ -1,5 +1,9 @@
 import asyncio
+import io
 import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
+import fastavro
 import uuid
 from collections import Counter
 from contextlib import asynccontextmanager
@@ -20,7 +24,7 @@ from streamrank.log.port import LogUnavailable, Topic
 from streamrank.relay import relay
 from streamrank.relay.topic import ForeignTopic
 from streamrank.tables.writer import append_events
-from tests.files.reading import metarank_click, metarank_list, ubi_click, ubi_query
+from tests.files.reading import metarank_click, metarank_list, ubi_click, ubi_item, ubi_query
 
 VOTE = {"type": "comparison", "a": "x", "b": "y", "outcome": "a"}
 FOLLOWER = """
@@ -75,14 +79,14 @@ async def log(tmp_path):
         yield log
 
 
-async def run(topic, log, **options):
+async def run(topic, log, registry=None, **options):
     """The account of one run, and the problems that it reported."""
     problems = []
 
     def report(progress):
         problems.extend(progress.problems)
 
-    return await relay(topic.url, log, ReadOptions(**options), follow=False, on_progress=report), problems
+    return await relay(topic.url, log, ReadOptions(**options), follow=False, on_progress=report, schema_registry=registry), problems
 
 
 @asynccontextmanager
@@ -158,13 +162,95 @@ async def test_bad_records_are_reported_and_the_stream_goes_on(topic, log):
 
 @pytest.mark.parametrize(("shown", "click"), [(metarank_list, metarank_click), (ubi_query, ubi_click)])
 async def test_clicks_find_their_list_across_partitions_and_restarts(topic, log, shown, click):
-    await topic.send(0, click("never", 1), click("late", 1), click("now", 1), click("now", 2, "cart"))
+    await topic.send(0, click("never", 1), click("late", 1), click("now", 1), click("now", 2, "like"))
     await topic.send(1, shown("now", "hats"))
     first, _ = await run(topic, log)
-    assert (first.waiting, first.left_out) == (2, {"actions other than clicks": 1})
+    assert (first.waiting, first.left_out) == (2, {"other actions": 1})
     await topic.send(1, shown("late", "socks"), click("now", 2))
     assert [(await run(topic, log))[0].waiting for _ in range(2)] == [1, 1]
     assert await clicks(log) == {("hats", "now", "1"): 1, ("socks", "late", "1"): 1, ("hats", "now", "2"): 1}
+
+
+async def test_lists_that_come_item_by_item_or_share_an_id(topic, log):
+    await topic.send(0, ubi_item("r", "cap", 2), ubi_click("r", "cap", "purchase"), ubi_query("s", "hats"))
+    await topic.send(1, {"query_id": "r", "user_query": "caps"}, ubi_item("r", "fez", 1))
+    await run(topic, log)
+    other = {"client_id": "v"}
+    await topic.send(0, ubi_query("s", "hats") | other, ubi_click("s", 1) | other, ubi_click("s", 2))
+    assert [(await run(topic, log))[0].appended for _ in range(2)] == [3, 0]
+    events = list(map(orjson.loads, await logged(log)))
+    lists = {e["id"]: (e["board"], e["shown"], e["judge"]) for e in events if e["type"] == "impression"}
+    assert {(e["type"], e["entity"]): lists[e["impression"]] for e in events if "entity" in e} == {
+        ("conversion", "cap"): ("caps", ["fez", "cap"], "u"),
+        ("click", "1"): ("hats", ["1", "2"], "v"),
+        ("click", "2"): ("hats", ["1", "2"], "u"),
+    }
+
+
+async def test_a_follower_ends_a_list_when_no_more_items_come(topic, log, monkeypatch):
+    monkeypatch.setattr(relay_module, "_QUIET_S", 0.2)
+    await topic.send(0, ubi_item("r", "cap", 1), ubi_click("r", "cap"), ubi_item("r", "fez", 2))
+    async with following(topic, log) as until:
+        await until(lambda progress: progress.appended == 2)
+    assert orjson.loads((await logged(log))[0])["shown"] == ["cap", "fez"]
+
+
+async def test_a_topic_of_the_users_own_json_needs_a_map(topic, log):
+    page = {"query": "hats", "hits": {"ids": [1, 2]}, "clicked": [2]}
+    await topic.send(0, page, {"specversion": "1.0", "data": page}, {"schema": {}, "payload": page})
+    progress, problems = await run(topic, log)
+    assert (progress.took_nothing, "--map" in problems[0]) == (True, True)
+    runs = [(await run(topic, log, map="board=query,shown=hits.ids,chosen=clicked"))[0] for _ in range(2)]
+    assert [(each.appended, each.took_nothing) for each in runs] == [(3, False), (0, False)]
+    assert await counted(log) == 3
+
+
+@pytest.fixture
+def registry():
+    """A mock. It answers with what `replies` holds for the path."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body = server.replies.get(self.path, (404, {"error_code": 40403}))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(orjson.dumps(body))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.replies, server.url = {}, f"http://me:secret@127.0.0.1:{server.server_port}"
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+async def test_records_framed_for_a_schema_registry(topic, log, registry):
+    side = {"type": "enum", "name": "Side", "symbols": ["a", "b"]}
+    kinds = dict.fromkeys(["type", "a", "b"], "string") | {"outcome": "Side", "weight": ["null", "double"]}
+    kinds["time"] = {"type": "long", "logicalType": "timestamp-millis"}
+    schema = {"type": "record", "name": "Vote", "fields": [{"name": k, "type": v} for k, v in kinds.items()]}
+    fastavro.parse_schema(side, named := {})
+    fastavro.schemaless_writer(avro := io.BytesIO(), fastavro.parse_schema(schema, named), VOTE | {"time": 10**12})
+    framed = [(10, avro.getvalue()), (2, orjson.dumps(VOTE)), (3, b"{}"), (4, b"\0"), (10, b"\xff")]
+    await topic.send(0, *(b"\0" + schema_id.to_bytes(4) + payload for schema_id, payload in framed))
+
+    assert "--schema-registry" in (await run(topic, log))[1][0]
+    for status in (503, 401):
+        registry.replies["/schemas/ids/10"] = status, {"error_code": status}
+        with pytest.raises(StreamrankError, match=f"answered {status}") as caught:
+            await run(topic, log, registry.url)
+        assert "secret" not in str(caught.value)
+    references = [{"name": "Side", "subject": "side", "version": 1}]
+    registry.replies = {
+        "/schemas/ids/10": (200, {"schema": orjson.dumps(schema).decode(), "references": references}),
+        "/subjects/side/versions/1": (200, {"schema": orjson.dumps(side).decode()}),
+        "/schemas/ids/2": (200, {"schema": "{}", "schemaType": "JSON"}),
+        "/schemas/ids/4": (200, {"schema": "message Vote {}", "schemaType": "PROTOBUF"}),
+    }
+    _, problems = await run(topic, log, registry.url)
+    for problem, cause in zip(problems, ["no schema 3", "PROTOBUF", "not an Avro record"], strict=True):
+        assert cause in problem
+    first, second = map(orjson.loads, await logged(log))
+    assert (first["time"], first["outcome"], second["a"]) == ("2001-09-09T01:46:40Z", "a", "x")
 
 
 async def test_a_follower_takes_new_partitions_and_lists_from_elsewhere(topic, log, monkeypatch):

@@ -1,16 +1,30 @@
 """A column of dates or times, however they are spelled, as epoch milliseconds."""
 
-from collections.abc import Iterator
+import re
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 
 import polars as pl
 
-from streamrank.files.layout import plain
-from streamrank.files.options import ReadOptions
+from streamrank.files.layouts.rows import Rows
+from streamrank.files.names import plain
 from streamrank.files.records import BadFile
-from streamrank.files.table import Table, cell
+from streamrank.messages.events import YEAR_1, YEAR_10000
 
+_NOT_OF_THE_VOTE = re.compile("birth|born|dob|release|founded|expir|deadline|cutoff|version")
+_DATED_NAME = re.compile(
+    r"(?<![a-z])date|(?<!candi)(?<!vali)date$|stamp|time$|[\W_](at|on|ts)$|^(ts|day|when)$"
+)
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_FULL_DATE = re.compile(
+    rf"(?i)(\(?[a-z]{{3,9}}\)?,? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
+    rf"|\d\d?[a-z]*[- ]{_MONTH}[-, ]+\d{{4}}|{_MONTH}\.? \d\d?[a-z]*,? \d{{4}})($|[T, ]+(at )?\d\d?:| \()"
+)
+# With two-digit years, 20240131, and epoch seconds or finer.
+_ANY_DATE = re.compile(
+    rf"{_FULL_DATE.pattern}|\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d\b|(1[89]|20)\d\d[01]\d[0-3]\d$"
+    r"|(\d{9}|1\d{9}(\d{3}){0,3})([.,]\d+)?$"
+)
 _DAY_OR_MONTH_FIRST = r"^(?:\pL+\.?,? +)?([0-9]{1,2})[-/., ]+([0-9]{1,2})[-/., ]+\d\d"
 _ISO = ["%Y-%m-%d", *(f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "Z", "%#z"))]
 # The number that a spreadsheet shows for 1970-01-01 in a cell that has lost its format.
@@ -18,6 +32,7 @@ _SPREADSHEET_EPOCH = 25_569
 _CLOCKS = ["", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", " %I:%M:%S %p", " %I:%M %p"]
 # Each spelling is brought to numbers and month names with one space between them.
 _TIDYING = [
+    (r"^\(\pL+\) +| +\(.*\)$", ""),
     (r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", ""),
     (r"(?i)(\d)(?:st|nd|rd|th)\b", "$1"),
     (r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", "$1"),
@@ -31,47 +46,47 @@ _TIDYING = [
 ]
 
 
-def holds_no_dates(table: Table, column: str) -> bool:
-    """A column called `time` may as well hold durations or times of day."""
-    small = cell(column).str.contains(r"(?i)^(\d{1,7}([.,]\d+)?|\d+:[\d:.]+ ?([ap]m)?)$")
-    return plain(column) == "time" and all(frame.select(small.all()).item() for frame in table.frames())
+def holds_dates(name: str, cells: list[str]) -> bool:
+    """Of a column that has none of the usual names. One called `time` may as well hold durations."""
+    key = plain(name)
+    if _NOT_OF_THE_VOTE.search(key):
+        return False
+    dated = _DATED_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
+    spelled = sum(bool((_ANY_DATE if dated else _FULL_DATE).match(cell)) for cell in cells)
+    return (spelled > 0 or not cells) if key == "time" else spelled > len(cells) / 2
 
 
-def read_times(table: Table, column: str, options: ReadOptions) -> Iterator[pl.Series]:
-    """One series for each frame. A time without a zone is in UTC."""
-    day_first = cache(lambda: _is_day_first(table, column, options))
-    for frame in table.frames():
-        texts = frame.select(cell(column)).to_series()
-        times = pl.Series(dtype=pl.Int64).extend_constant(None, len(texts))
-        # The usual spellings come first, since they are many times quicker.
-        for read in (_from_iso, partial(_from_numbers, name=plain(column))):
-            if times.null_count() > texts.null_count():
-                times = times.fill_null(read(texts))
+def read_times(rows: Rows, column: str, day_first: bool | None) -> pl.Series:
+    """A time without a zone is in UTC. `day_first` is what the layout knows, if anything."""
+    texts = rows.text(column)
+    texts = texts.set(~rows.kept | rows.is_missing(column), None)
+    times = pl.Series(dtype=pl.Int64).extend_constant(None, len(texts))
+    # The usual spellings come first, since they are many times quicker.
+    for read in (_from_iso, partial(_from_numbers, name=plain(column))):
         if times.null_count() > texts.null_count():
-            spelled = texts.filter(times.is_null()).drop_nulls().unique()
-            parsed = _from_dates(spelled, day_first())
-            times = times.fill_null(
-                texts.replace_strict(spelled, parsed, default=None, return_dtype=pl.Int64)
-            )
-        cause = "which is not a date: write it as 2024-01-31, or keep the column as a tag with --time ''"
-        table.refuse(frame, times.is_null() & texts.is_not_null(), column, cause)
-        yield times
+            times = times.fill_null(read(texts))
+    if times.null_count() > texts.null_count():
+        spelled = texts.filter(times.is_null()).drop_nulls().unique()
+        parsed = _from_dates(spelled, _is_day_first(rows, column, texts, day_first))
+        times = times.fill_null(texts.replace_strict(spelled, parsed, default=None, return_dtype=pl.Int64))
+    cause = "which is not a date: write it as 2024-01-31, or keep the column as a tag with --time ''"
+    is_time = times.is_between(YEAR_1, YEAR_10000, closed="left").fill_null(False)
+    rows.refuse(~is_time & texts.is_not_null(), column, cause)
+    return times
 
 
-def _is_day_first(table: Table, column: str, options: ReadOptions) -> bool:
+def _is_day_first(rows: Rows, column: str, texts: pl.Series, known: bool | None) -> bool:
+    options = rows.options
     if options.day_first and options.month_first:
         raise BadFile("give only one of --day-first and --month-first")
     if options.day_first or options.month_first:
         return options.day_first
-    first, second = (cell(column).str.extract(_DAY_OR_MONTH_FIRST, n).cast(pl.Int8) for n in (1, 2))
-    for frame in table.frames():
-        if len(telling := frame.filter((first > 12) | (second > 12))):
-            return bool(telling.select(first > 12).item(0, 0))
-    for frame in table.frames():
-        table.refuse(
-            frame, first != second, column, "which could be two dates: give --day-first or --month-first"
-        )
-    return True
+    first, second = (texts.str.extract(_DAY_OR_MONTH_FIRST, n).cast(pl.Int8) for n in (1, 2))
+    if len(telling := first.filter((first > 12) | (second > 12))):
+        return bool(telling[0] > 12)
+    if known is None:
+        rows.stop_at(first != second, column, "which could be two dates: give --day-first or --month-first")
+    return known is not False
 
 
 def _from_iso(texts: pl.Series) -> pl.Series:
@@ -100,7 +115,7 @@ def _from_numbers(texts: pl.Series, name: str) -> pl.Series:
 def _from_dates(texts: pl.Series, day_first: bool) -> pl.Series:
     times = pl.Series(dtype=pl.Int64).extend_constant(None, len(texts))
     for pattern, replacement in _TIDYING:
-        texts = texts.str.replace(pattern, replacement)
+        texts = texts.str.replace_all(pattern, replacement)
     numeric = "%d %m" if day_first else "%m %d"
     shapes = {
         r"^\d{4} \d+ \d+": "%Y %m %d",

@@ -1,0 +1,1 @@
+"""Each container reads one kind of file into a `Table`."""

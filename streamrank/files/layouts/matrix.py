@@ -1,0 +1,63 @@
+"""A square table of counts."""
+
+import polars as pl
+
+from streamrank.files.layouts.base import Layout
+from streamrank.files.layouts.rows import Rows, mapped
+from streamrank.files.layouts.winners import A
+from streamrank.files.names import plain
+from streamrank.messages import limits
+
+_TOTALS = ("total", "totals", "sum", "all")
+
+
+class Matrix(Layout):
+    about = "a matrix of how often each row beat each column"
+    flags = ()
+
+    def fits(self) -> bool:
+        if len(self.columns.names) < 3:
+            return False
+        first, *others = self.columns.names
+        heads = list(filter(None, map(self._column_of, self.columns.cells(first))))
+        labels = [label for label in self.columns.cells(first) if plain(label) not in _TOTALS]
+        self.roles["names"] = first
+        return len(set(heads)) == len(labels) > 1 and any(map(self.columns.holds_numbers, others))
+
+    def find_the_rest(self) -> None:
+        pass
+
+    def tags(self, rows: Rows) -> list[str]:
+        return []
+
+    def read(self, rows: Rows) -> pl.DataFrame:
+        self.reading, first = "each row's wins over each column", self.roles["names"]
+        labels = rows.text(first)
+        rows.leave_out(mapped(labels, lambda text: plain(text) in _TOTALS, pl.Boolean), "totals")
+        own = mapped(labels, self._column_of, pl.String)
+        rows.refuse(own.is_null(), first, "which heads no column")
+        [names] = rows.entities(labels)
+        rows.check_names(names, first)
+        entity_of = dict(zip(own.filter(rows.kept), names.filter(rows.kept), strict=True))
+        kept, votes = rows.kept, []
+        for column in self.columns.names[1:]:
+            if column not in entity_of:
+                is_blank = plain(column) in _TOTALS or not rows.table.filled[column]
+                rows.table.left_out["columns that have no row"] += not is_blank
+                continue
+            # The diagonal may hold anything.
+            rows.kept = kept & (own != column).fill_null(False)
+            count = rows.numbers(column, "a count", 0, limits.WEIGHT)
+            vote = pl.DataFrame({"row": rows.index, "a": names, "count": count}).filter(rows.kept, count > 0)
+            votes.append(vote.with_columns(b=pl.lit(entity_of[column], names.dtype), outcome=A))
+        rows.kept = kept
+        return pl.concat(votes).filter(pl.col("a") != pl.col("b")).sort("row", maintain_order=True)
+
+    def _column_of(self, label: str) -> str | None:
+        """R writes `Ash Vale` as `Ash.Vale` in a header."""
+        matches = [
+            name for name in self.columns.by_key.get(plain(label), ()) if name != self.columns.names[0]
+        ]
+        if plain(label) in _TOTALS:
+            return None
+        return label if label in matches else matches[0] if len(matches) == 1 else None
