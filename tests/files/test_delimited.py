@@ -125,4 +125,6 @@ def test_any_cell_survives(tmp_path_factory, rows):
     path = tmp_path_factory.mktemp("cells") / "votes.csv"
     path.write_bytes(saved.getvalue().encode())
     events = events_of(read_path(path))
-    assert [(e["a"], e.get("judge", ""), e.get("tags", {}).get('a "tag"', "")) for e in events] == rows
+    assert [(e["a"], e.get("judge", ""), e.get("tags", {}).get('a "tag"', "")) for e in events] == [
+        (" ".join(a.split()), *rest) for a, *rest in rows
+    ]

@@ -1,13 +1,13 @@
 import asyncio
 import io
 import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from threading import Thread
-import fastavro
 import uuid
 from collections import Counter
 from contextlib import asynccontextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
+import fastavro
 import orjson
 import pytest
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -86,7 +86,9 @@ async def run(topic, log, registry=None, **options):
     def report(progress):
         problems.extend(progress.problems)
 
-    return await relay(topic.url, log, ReadOptions(**options), follow=False, on_progress=report, schema_registry=registry), problems
+    return await relay(
+        topic.url, log, ReadOptions(**options), follow=False, on_progress=report, schema_registry=registry
+    ), problems
 
 
 @asynccontextmanager
@@ -229,7 +231,9 @@ async def test_records_framed_for_a_schema_registry(topic, log, registry):
     kinds["time"] = {"type": "long", "logicalType": "timestamp-millis"}
     schema = {"type": "record", "name": "Vote", "fields": [{"name": k, "type": v} for k, v in kinds.items()]}
     fastavro.parse_schema(side, named := {})
-    fastavro.schemaless_writer(avro := io.BytesIO(), fastavro.parse_schema(schema, named), VOTE | {"time": 10**12})
+    fastavro.schemaless_writer(
+        avro := io.BytesIO(), fastavro.parse_schema(schema, named), VOTE | {"time": 10**12}
+    )
     framed = [(10, avro.getvalue()), (2, orjson.dumps(VOTE)), (3, b"{}"), (4, b"\0"), (10, b"\xff")]
     await topic.send(0, *(b"\0" + schema_id.to_bytes(4) + payload for schema_id, payload in framed))
 
