@@ -57,3 +57,41 @@ def by_first_appearance(values: Ints) -> tuple[Ints, Ints]:
 
 def sums(groups: Ints, values: Floats, count: int) -> Floats:
     return np.bincount(groups, values, count).astype(float, copy=False)
+
+
+def maxima(groups: Ints, values: NDArray[Any], count: int, least: float = 0) -> NDArray[Any]:
+    found = np.full(count, least, values.dtype)
+    np.maximum.at(found, groups, values)
+    return found
+
+
+def ratios(above: Floats, below: Floats, *, otherwise: float = 0) -> Floats:
+    """`otherwise` where `below` is not positive."""
+    quotients: Floats = np.divide(
+        above, below, out=np.full(np.shape(above), float(otherwise)), where=below > 0
+    )
+    return quotients
+
+
+def starts_of(sizes: Ints) -> Ints:
+    """Where each run starts, when runs of these sizes follow one another."""
+    starts: Ints = sizes.cumsum() - sizes
+    return starts
+
+
+def places_in(groups: Ints, count: int) -> Ints:
+    """How many earlier items each has in its group."""
+    places = np.empty(len(groups), np.int64)
+    sizes = np.bincount(groups, minlength=count)
+    places[groups.argsort(kind="stable")] = spans(0 * sizes, sizes)
+    return places
+
+
+def scrambled(values: NDArray[Any]) -> NDArray[np.uint64]:
+    """A fixed hash of 64-bit values: the finaliser of SplitMix64."""
+    bits: NDArray[np.uint64] = values.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits

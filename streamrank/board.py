@@ -5,11 +5,11 @@ from datetime import datetime
 from typing import Any
 
 from streamrank.engine.fold import Fold
-from streamrank.engine.state import Lens
 from streamrank.errors import InvalidEvent
 from streamrank.messages import codec, settings
 from streamrank.messages.events import milliseconds
 from streamrank.messages.outputs import Ranking, Request
+from streamrank.store.controls import Query
 
 
 class Board:
@@ -24,7 +24,7 @@ class Board:
     def __init__(self, name: str, **initial_settings: Any) -> None:
         self.name = codec.parse({"type": "entity", "board": name, "entity": "-"}).board
         self._fold = Fold(
-            Lens(defaults=settings.checked(initial_settings)), misplaced=self._misplaced, new=True
+            Query(defaults=settings.checked(initial_settings)), misplaced=self._misplaced, new=True
         )
         self.state = self._fold.board(self.name)
 

@@ -14,7 +14,6 @@ from streamrank.log.port import Log, Readable, Topic, home, partitions_for
 from streamrank.messages import codec, kinds
 from streamrank.messages.events import EVERY_BOARD
 from streamrank.messages.outputs import Ranking, Rating, rating_key, rating_prefix
-from streamrank.store.columns import newest
 from streamrank.tables.published import read_table
 from streamrank.tables.rejects import RejectCounts
 
@@ -152,12 +151,12 @@ async def _check(log: Readable, latest: Fold, claims: list[_Claim]) -> None:
 
 def _never_removed(names: set[str], latest: Fold, finding: Finding) -> set[str]:
     """Leaves out each entity whose row an event after the ranking may rightly have deleted."""
-    ledger, own = latest.ledger, latest.ledger.boards[finding.board]
-    later = [row for track in (own, ledger.boards[EVERY_BOARD]) for row in newest(track.rows, finding.lag)]
-    if ledger.rows_of_kind(kinds.RETRACTION, later):
+    own, shared = (latest.board(name).history for name in (finding.board, EVERY_BOARD))
+    starts = [max(len(history) - finding.lag, 0) for history in (own, shared)]
+    if kinds.RETRACTION in own.kinds(starts[0]) + shared.kinds(starts[1]):
         return set()
-    described = [row for row in ledger.rows_of_kind(kinds.ENTITY, later) if row in ledger.details]
-    return names - {own.entities.texts[ledger.members[ledger.bound[row]]] for row in described}
+    later = (own[place] for place, kind in enumerate(own.kinds(starts[0]), starts[0]) if kind == kinds.ENTITY)
+    return names - {event.entities[0] for event in later if event.is_detailed}
 
 
 async def _replayed(
@@ -178,8 +177,8 @@ async def _replayed(
     ):
         yield claim, standings
     if earlier:
-        fold = new_fold(log, latest.lens.partition)
-        async for offset in pausing(fold, batches(log, latest.lens.partition), earlier):
+        fold = new_fold(log, latest.partition)
+        async for offset in pausing(fold, batches(log, latest.partition), earlier):
             for claim in earlier[offset]:
                 board = claim.finding.board
                 yield claim, fold.board(board).standings() if fold.has(board) else None

@@ -53,7 +53,9 @@ def _entries(claimed: list[Entry], replayed: Ranking, leading: int) -> Iterator[
         is_near_tie = 0 < gap < _ROUNDING if rank <= leading else gap < TOLERANCE
         if entry.rank != rank or not (own is rightful or is_near_tie):
             yield f"{entry.entity!r} has rank {entry.rank} at place {rank}, and rank {own.rank} in the replay"
-        yield from (f"{entry.entity!r}: {text}" for text in _fields(entry, own, ignoring=("rank",)))
+        # Past the leading entries, ranges of ranks come from rows that may each be a little out of date.
+        ignoring = ("rank",) if rank <= leading else ("rank", "best_rank", "worst_rank")
+        yield from (f"{entry.entity!r}: {text}" for text in _fields(entry, own, ignoring))
 
 
 def _fields(claimed: msgspec.Struct, expected: msgspec.Struct, ignoring: Sequence[str] = ()) -> Iterator[str]:

@@ -17,8 +17,9 @@ from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions, flag
 
 if TYPE_CHECKING:
-    from streamrank.engine.replay import Point, WhatIf
+    from streamrank.engine.replay import Point
     from streamrank.log.port import Readable
+    from streamrank.store.controls import Query
 
 P = ParamSpec("P")
 DEFAULT_LOG = "streamrank.db"
@@ -143,12 +144,12 @@ async def readable(url: str) -> AsyncIterator["Readable"]:
             yield log
 
 
-def what_if(assignments: list[str] | None, tags: list[str] | None = None) -> "WhatIf":
-    from streamrank.engine.replay import WhatIf
+def what_if(assignments: list[str] | None, tags: list[str] | None = None) -> "Query":
     from streamrank.messages import settings
+    from streamrank.store.controls import Query
 
     given = {key: _value(text) for key, text in _pairs("--set", assignments).items()}
-    return WhatIf(settings.checked(given), _pairs("--where", tags))
+    return Query(settings.checked(given), _pairs("--where", tags))
 
 
 def point(text: str | None, flag: str = "--until") -> "Point":

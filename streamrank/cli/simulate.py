@@ -115,9 +115,9 @@ def _instance(
 
 def _resampled(path: str, reading: ReadOptions) -> tuple[str, "World"]:
     from streamrank.cli.sources import folded_file
-    from streamrank.engine.replay import AS_LOGGED
     from streamrank.files.records import listed
     from streamrank.simulation.resampled import Recording, Resampled
+    from streamrank.store.controls import AS_LOGGED
 
     fold = folded_file(path, reading, AS_LOGGED)
     if len(boards := fold.names()) != 1:

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 from streamrank.cli.progress import progress_bar
 from streamrank.cli.tables import printable
 from streamrank.engine.fold import Fold
-from streamrank.engine.replay import WhatIf
 from streamrank.errors import StreamrankError
 from streamrank.files.loading import fold_source
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import Source, counted, listed
 from streamrank.files.source import name_of, read_source
 from streamrank.log.port import Log, LogError
+from streamrank.store.controls import Query
 
 if TYPE_CHECKING:
     from streamrank.files.importing import Import
 
 
-def folded_file(path: str, reading: ReadOptions, what_if: WhatIf) -> Fold:
-    source, fold = read_source(path, reading, with_ids=False), Fold(what_if.lens(), new=True)
+def folded_file(path: str, reading: ReadOptions, what_if: Query) -> Fold:
+    source, fold = read_source(path, reading, with_ids=False), Fold(what_if, new=True)
     with progress_bar("Ranking", source.count) as advance:
         repeats = fold_source(fold, name_of(path), source, advance)
     _summarise(source, repeats)

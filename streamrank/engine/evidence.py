@@ -1,135 +1,149 @@
 """All that is known about one board. Strategies and rankings read it, and nothing else."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import orjson
 
-from streamrank.arrays import Floats
+from streamrank.arrays import Floats, ratios, sums
 from streamrank.messages import kinds
-from streamrank.messages.settings import Settings
 from streamrank.models import bradley_terry
-from streamrank.models.bradley_terry import Fit, Fitting
-from streamrank.models.elo import Elo
-from streamrank.models.pairs import Pairs
-from streamrank.models.problem import POINTS_PER_LOGIT
-from streamrank.store.tally import PairCounts, Tally
-from streamrank.store.view import Votes
+from streamrank.models.base import POINTS_PER_LOGIT, Estimates, OnlineModel, model_of
+from streamrank.models.bradley_terry import Fit
+from streamrank.models.observations import Observations
+from streamrank.store.selection import Selection, select
+from streamrank.store.tally import SAMPLE, Tally
+from streamrank.store.votes import Description, Votes
 
-_VECTORISE_FROM = 16
-_LISTS = frozenset({kinds.CHOICE, kinds.ORDERING, kinds.IMPRESSION, kinds.CLICK})
-_ONLY_TELEMETRY = frozenset({kinds.CHOICE, kinds.IMPRESSION, kinds.CLICK, kinds.SETTINGS, kinds.RETRACTION})
+_TELEMETRY = kinds.PICKS | kinds.ACTIONS
 
 
 class Evidence:
     """Its votes and names only grow. A retraction or a change of settings makes a new Evidence."""
 
-    def __init__(self, votes: Votes, settings: Settings) -> None:
-        self.votes, self.settings = votes, settings
-        # The entities that are not retired, in order. A change makes a new list.
+    def __init__(self, votes: Votes) -> None:
+        self.votes, self.settings, self.names = votes, votes.settings, votes.names
+        # The entities that are not retired, in order; and a number that changes whenever they do.
         self.active: list[int] = []
+        self.roster = 0
         # What `entity` events said, for the entities of which they said anything.
         self.details: dict[int, dict[str, Any]] = {}
-        # How many of the votes answer a request.
-        self.answers = 0
-        self.kinds_seen: set[int] = set()
         self.retired: set[int] = set()
-        # The rows that retired an entity (True) or brought one back.
+        # By place among the votes, the events that retired an entity (True) or brought one back.
         self.retirements: dict[int, bool] = {}
-        self._seen = self._known_entities = 0
-        self._tally, self._elo = Tally(votes), Elo(votes, settings)
+        # How many events the last fit covers, and the clicks among them that joined nothing.
+        self.fitted_events, self.unjoined_clicks = -1, 0
         self._fit: Fit | None = None
-        self._fitted_at = (-1, 0)
-
-    @property
-    def names(self) -> list[str]:
-        return self.votes.names
-
-    @property
-    def has_lists(self) -> bool:
-        return not self.kinds_seen.isdisjoint(_LISTS)
+        self._estimates: tuple[int, Estimates] | None = None
+        self._seen = self._known_entities = 0
+        self._tally: Tally | None = None
+        self._follow()
 
     @property
     def is_telemetry(self) -> bool:
         """Whether the board has seen clicks and lists that nobody asked for, and nothing else."""
-        return self.has_lists and self.kinds_seen <= _ONLY_TELEMETRY and not self.answers
+        seen = self.votes.kinds_seen
+        return bool(seen & _TELEMETRY) and seen <= _TELEMETRY | kinds.CONTROLS and not self.votes.has_answers
 
-    @property
-    def fitted_events(self) -> int:
-        """How many events the last fit covers."""
-        return self._fitted_at[0]
+    def refresh(self) -> bool:
+        """As `Votes.refresh`."""
+        if not self.votes.refresh():
+            return False
+        if self._seen < len(self.votes):
+            self._follow()
+        return True
 
-    def refresh(self) -> None:
-        votes, ledger = self.votes, self.votes.ledger
-        votes.refresh()
-        start, self._seen, changed = self._seen, len(votes.rows), self._known_entities != len(votes.names)
-        if self._seen - start < _VECTORISE_FROM:
-            for row in votes.rows[start:]:
-                self.kinds_seen.add(kind := ledger.kind[row])
-                self.answers += ledger.answers_request[row]
-                if kind == kinds.ENTITY:
-                    changed |= self._describe(row)
-        else:
-            many = votes.rows_since(start)
-            row_kinds = ledger.kind.take(many)
-            self.kinds_seen.update(np.flatnonzero(np.bincount(row_kinds)).tolist())
-            self.answers += int(np.count_nonzero(ledger.answers_request.take(many)))
-            changed |= sum(map(self._describe, many[row_kinds == kinds.ENTITY].tolist())) > 0
-        if changed:
-            self._known_entities = len(votes.names)
-            self.active = [entity for entity in range(len(votes.names)) if entity not in self.retired]
-
-    def pair_counts(self) -> PairCounts:
-        """Of the comparisons alone, at their own weights."""
-        return self._tally.counts()[0]
+    def observations(self, *, merged: bool = True) -> Observations:
+        """Unless `merged`, there is one for each vote, in log order."""
+        return (self._selection() if merged else select([self.votes], self.settings)).observations
 
     def fit(self) -> Fit:
         """Bradley-Terry on all the votes so far, whatever the board's model."""
-        fit_together([self])
+        if self.fitted_events != self._seen:
+            _fit([self], self._selection())
         assert self._fit is not None
         return self._fit
 
     def recent_fit(self, stale_events: int) -> Fit:
         """The last fit, if it has every entity and misses few events. For proposals, never for verdicts."""
         fit = self._fit
-        if fit and len(fit.strength) == len(self.names) and self._seen - self._fitted_at[0] <= stale_events:
+        if fit and len(fit.strength) == len(self.names) and self._seen - self.fitted_events <= stale_events:
             return fit
         return self.fit()
 
+    def estimates(self) -> Estimates:
+        """By the board's model."""
+        if (model := model_of(self.settings)) is bradley_terry:
+            return self.fit()
+        done, estimates = self._estimates or (0, None)
+        if estimates is None or done < self._seen:
+            # A late click changes an earlier impression, so there is then nothing to build on.
+            if (
+                estimates
+                and isinstance(model, OnlineModel)
+                and self.votes.kinds_seen.isdisjoint(kinds.ACTIONS)
+            ):
+                later = select([self.votes], self.settings, done).observations
+                estimates = model.update(estimates, later, self.settings)
+            else:
+                [estimates] = model.fit(self.observations(merged=False), self.settings)
+            self._estimates = self._seen, estimates
+        return estimates
+
     def ratings(self) -> Floats:
-        """By the board's model, on the Elo scale."""
-        if self.settings.model == "elo":
-            return self._elo.ratings(self.has_lists)
-        return self.settings.initial_rating + POINTS_PER_LOGIT * self.fit().strength
+        """By the board's model, on the Elo scale. A component's anchors have their given mean."""
+        ratings = self.settings.initial_rating + POINTS_PER_LOGIT * self.estimates().strength
+        if not self.settings.anchor:
+            return ratings
+        given = {self.votes.number_of(name): rating for name, rating in self.settings.anchor.items()}
+        anchors, component = [number for number in given if number >= 0], self.fit().component
+        shifts = np.array([given[number] for number in anchors]) - ratings[anchors]
+        totals = (sums(component[anchors], each, len(ratings)) for each in (shifts, np.ones(len(anchors))))
+        return ratings + ratios(*totals)[component]
 
-    def _fitting(self) -> Fitting:
-        settings = self.settings
-        if not (self.has_lists or settings.side_bias or settings.weigh_judges or settings.half_life_days):
-            return bradley_terry.from_counts(self._tally)
-        pairs = Pairs(self.votes, self.has_lists, every_pick=settings.weigh_judges)
-        pairs.decay(settings, self.votes.track.as_of)
-        return bradley_terry.from_pairs(pairs, settings)
+    def _selection(self) -> Selection:
+        if len(self.votes) < SAMPLE:
+            return select([self.votes], self.settings)
+        self._tally = self._tally or Tally(self.votes)
+        return self._tally.select()
 
-    def _state(self) -> tuple[int, int]:
-        return self._seen, self.votes.track.as_of if self.settings.half_life_days else 0
+    def _follow(self) -> None:
+        changed = sum(map(self._describe, self.votes.descriptions(self._seen))) > 0
+        if changed or self._known_entities != len(self.names):
+            everyone = range(len(self.names))
+            self.active = [e for e in everyone if e not in self.retired] if self.retired else list(everyone)
+            self.roster += 1
+        self._seen, self._known_entities = len(self.votes), len(self.names)
 
-    def _describe(self, row: int) -> bool:
-        """Says whether the entity was retired or brought back."""
-        if not (said := self.votes.ledger.details.get(row)):
+    def _describe(self, event: Description) -> bool:
+        """Says whether an entity was retired or brought back."""
+        if event.kind != kinds.ENTITY or (entity := event.entity) is None or not event.said:
             return False
-        entity, changes = self.votes.at(row).entities[0], orjson.loads(said)
-        details = self.details[entity] = {**self.details.get(entity, {}), **changes}
+        details = self.details[entity] = self.details.get(entity, {}) | event.said
         if bool(details.get("retired")) == (entity in self.retired):
             return False
         self.retired ^= {entity}
-        self.retirements[row] = entity in self.retired
+        self.retirements[event.place] = entity in self.retired
         return True
 
 
 def fit_together(boards: Sequence[Evidence]) -> None:
-    """Brings each board's fit up to date. Far quicker than one by one when the boards are small."""
-    if stale := [evidence for evidence in boards if evidence._fitted_at != evidence._state()]:
-        fits = bradley_terry.fit_all([evidence._fitting() for evidence in stale])
-        for evidence, fit in zip(stale, fits, strict=True):
-            evidence._fit, evidence._fitted_at = fit, evidence._state()
+    """Fits the small boards among these, which are of one ledger. That is far quicker than one by one."""
+    alike: defaultdict[int, list[Evidence]] = defaultdict(list)
+    for evidence in boards:
+        if evidence.fitted_events != len(evidence.votes) < SAMPLE:
+            alike[id(evidence.settings)].append(evidence)
+    for some in alike.values():
+        settings = some[0].settings
+        selection = select([evidence.votes for evidence in some], settings)
+        _fit(some, selection)
+        if (model := model_of(settings)) is not bradley_terry:
+            for evidence, estimates in zip(some, model.fit(selection.observations, settings), strict=True):
+                evidence._estimates = len(evidence.votes), estimates
+
+
+def _fit(boards: Sequence[Evidence], selection: Selection) -> None:
+    fits = bradley_terry.fit(selection.observations, boards[0].settings)
+    for evidence, fit, unjoined in zip(boards, fits, selection.unjoined_clicks.tolist(), strict=True):
+        evidence._fit, evidence.fitted_events, evidence.unjoined_clicks = fit, len(evidence.votes), unjoined

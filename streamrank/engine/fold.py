@@ -5,12 +5,13 @@ from collections.abc import Callable, Container, Sequence
 
 import msgspec
 
-from streamrank.engine.state import BoardState, Lens
+from streamrank.engine.state import BoardState
 from streamrank.messages import codec
 from streamrank.messages.events import EVERY_BOARD, Broadcastable, Event
 from streamrank.messages.outputs import Reject
 from streamrank.store import intake
 from streamrank.store.batch import EventBatch
+from streamrank.store.controls import AS_LOGGED, Query
 from streamrank.store.ledger import Ledger
 
 # Starts the reason for rejecting a valid event that came to the wrong partition.
@@ -18,7 +19,6 @@ MISROUTED = "misrouted: "
 _KEPT_BYTES = 4096
 # This many decoded events and names stay in the processor's cache through all the passes over them.
 _OBJECTS_AT_ONCE, _FEWEST_AT_ONCE = 12_000, 1_000
-_AS_LOGGED = Lens()
 
 
 class Folded(msgspec.Struct):
@@ -36,8 +36,9 @@ class Fold:
 
     def __init__(
         self,
-        lens: Lens = _AS_LOGGED,
+        query: Query = AS_LOGGED,
         *,
+        partition: int = 0,
         partitions: int = 1,
         misplaced: Callable[[str], str | None] | None = None,
         new: bool = False,
@@ -47,7 +48,8 @@ class Fold:
         Records are `new` if they come from a user and not from a log; see `codec.decode`.
         """
         self._new = new
-        self.lens, self._partitions, self._misplaced = lens, partitions, misplaced
+        self.query, self.partition = query, partition
+        self._partitions, self._misplaced = partitions, misplaced
         self.ledger = Ledger()
         # The offset after the last record.
         self.position = 0
@@ -83,22 +85,19 @@ class Fold:
         batch.offsets = range(self.position, self.position + len(batch.kinds))
         causes: dict[int, str] = {}
         folded = self._append(batch, set(batch.boards), causes)
-        folded.rejects = [
-            Reject(causes[offset], self.lens.partition, offset, "") for offset in sorted(causes)
-        ]
+        folded.rejects = [Reject(causes[offset], self.partition, offset, "") for offset in sorted(causes)]
         self.position += len(batch.kinds)
         return folded
 
     def names(self) -> list[str]:
-        return [name for name, track in self.ledger.boards.items() if track.rows and name != EVERY_BOARD]
+        return self.ledger.names()
 
     def has(self, board: str) -> bool:
-        track = self.ledger.boards.get(board)
-        return track is not None and bool(track.rows) and board != EVERY_BOARD
+        return self.ledger.has(board)
 
     def board(self, name: str) -> BoardState:
         if name not in self._states:
-            self._states[name] = BoardState(name, self.ledger, self.lens)
+            self._states[name] = BoardState(name, self.ledger, self.query, self.partition)
         return self._states[name]
 
     def _apply(self, records: Sequence[bytes], offsets: Sequence[int], times: Sequence[int]) -> Folded:
@@ -118,7 +117,7 @@ class Fold:
                 original = records[bisect_left(offsets, offset)][:_KEPT_BYTES].decode(
                     errors="backslashreplace"
                 )
-                folded.rejects.append(Reject(cause, self.lens.partition, offset, original))
+                folded.rejects.append(Reject(cause, self.partition, offset, original))
         self.position = offsets[-1] + 1
         return folded
 
@@ -152,7 +151,7 @@ class Fold:
 
     def _lone(self, event: Event) -> str | None:
         count = self._partitions
-        is_alone = count == 1 and self.lens.partition == 0
+        is_alone = count == 1 and self.partition == 0
         if (
             event.board == EVERY_BOARD
             and isinstance(event, Broadcastable)

@@ -1,17 +1,17 @@
 """Folds a log from its start."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamrank.engine.fold import MISROUTED, Fold
-from streamrank.engine.state import BoardState, Lens
+from streamrank.engine.state import BoardState
 from streamrank.errors import StreamrankError
 from streamrank.log.port import Batch, Readable, Topic, home
 from streamrank.messages import codec
 from streamrank.messages.events import EVERY_BOARD
+from streamrank.store.controls import AS_LOGGED, Query
 
 # Told how many more records have been read.
 Progress = Callable[[int], None]
@@ -24,23 +24,14 @@ class Point(NamedTuple):
     time: int | None = None
 
 
-@dataclass(frozen=True)
-class WhatIf:
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    where: Mapping[str, str] = field(default_factory=dict)
-
-    def lens(self, partition: int = 0) -> Lens:
-        return Lens(partition, overrides=self.settings, where=self.where)
-
-
-END, AS_LOGGED = Point(), WhatIf()
+END = Point()
 
 
 class NoSuchBoard(StreamrankError):
     pass
 
 
-def new_fold(log: Readable, partition: int, what_if: WhatIf = AS_LOGGED) -> Fold:
+def new_fold(log: Readable, partition: int, what_if: Query = AS_LOGGED) -> Fold:
     @cache
     def misplaced(board: str) -> str | None:
         if (right := home(log, board)) == partition:
@@ -53,7 +44,10 @@ def new_fold(log: Readable, partition: int, what_if: WhatIf = AS_LOGGED) -> Fold
     # An export leaves out what its log refused as misrouted.
     takes_any_board = (log.partitions == 1 and partition == 0) or not log.checks_routing
     return Fold(
-        what_if.lens(partition), partitions=log.partitions, misplaced=None if takes_any_board else misplaced
+        what_if,
+        partition=partition,
+        partitions=log.partitions,
+        misplaced=None if takes_any_board else misplaced,
     )
 
 
@@ -77,7 +71,7 @@ async def replay_partition(
     log: Readable,
     partition: int,
     until: Point = END,
-    what_if: WhatIf = AS_LOGGED,
+    what_if: Query = AS_LOGGED,
     progress: Progress | None = None,
 ) -> Fold:
     fold = new_fold(log, partition, what_if)
@@ -90,7 +84,7 @@ async def replay(
     log: Readable,
     board: str,
     until: Point = END,
-    what_if: WhatIf = AS_LOGGED,
+    what_if: Query = AS_LOGGED,
     progress: Progress | None = None,
 ) -> Fold:
     """The fold of the partition that holds `board`."""
@@ -101,7 +95,7 @@ async def replay(
 
 
 async def replay_boards(
-    log: Readable, board: str | None, until: Point, what_if: WhatIf, progress: Progress | None
+    log: Readable, board: str | None, until: Point, what_if: Query, progress: Progress | None
 ) -> list[BoardState]:
     """That board, or every board."""
     if board is not None:

@@ -58,7 +58,7 @@ class OpenRequests:
         """The id covers the question, so it never means another; and the count of events, so an
         answered id never comes again."""
         self.issued += 1
-        nonce = f"{self._board}\0{evidence.settings.seed}\0{len(evidence.votes.track.rows)}\0{self.issued}\0"
+        nonce = f"{self._board}\0{evidence.settings.seed}\0{evidence.votes.accepted}\0{self.issued}\0"
         shown = [*map(evidence.votes.names.__getitem__, question)]
         shown.sort(key=lambda name: xxh3_64_intdigest((nonce + name).encode()))
         return Request(xxh3_128_hexdigest(f"{nonce}{shown}".encode())[:24], self._board, shown)

@@ -1,19 +1,20 @@
 """What lies behind a rating: the record, the doubt, and the judges."""
 
+from typing import NamedTuple
+
 import msgspec
 import numpy as np
-from scipy.sparse import coo_array, diags_array
-from scipy.sparse.linalg import cg
+from scipy.special import ndtr
 
-from streamrank.arrays import Floats, Mask, grouped, sums
+from streamrank.arrays import Floats, Ints, Mask, sums
 from streamrank.engine.evidence import Evidence
 from streamrank.engine.state import BoardState
 from streamrank.errors import StreamrankError
 from streamrank.messages.outputs import Entry
-from streamrank.models.bradley_terry import Fit, weighed_fit
-from streamrank.models.doubt import chance_better
-from streamrank.models.pairs import Pairs
-from streamrank.models.problem import POINTS_PER_LOGIT
+from streamrank.models import bradley_terry, contests, terms
+from streamrank.models.base import POINTS_PER_LOGIT
+from streamrank.models.bradley_terry import Solution
+from streamrank.models.doubt import Beliefs, chance_better
 
 _MOST_OPPONENTS, _MOST_JUDGES = 20, 5
 
@@ -33,7 +34,7 @@ class Results(msgspec.Struct):
 
 class Subject(msgspec.Struct):
     entry: Entry
-    # It is outside these only if an entity that is surely ahead of it, or surely behind, is not.
+    # As in the entry.
     best_rank: int
     worst_rank: int
     record: Results
@@ -50,7 +51,7 @@ class Influence(msgspec.Struct):
 
 
 class Explanation(msgspec.Struct):
-    """The chance, the ranks and the influences come from Bradley-Terry, whatever the board's model."""
+    """The chance and the influences come from Bradley-Terry, whatever the board's model."""
 
     board: str
     offset: int
@@ -72,87 +73,81 @@ def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
             raise NoSuchEntity(f"board {state.name!r} has no entity {name!r}, or it is retired")
     if a == b:
         raise StreamrankError("name two different entities")
-    linear = _Linearised(*weighed_fit(evidence.votes, evidence.settings))
-    pairs, fit, first = linear.pairs, linear.fit, evidence.votes.number_of(a)
-    subject, contrast = _subject(evidence, linear, entries[a]), linear.above_mean(first)
+    solution = bradley_terry.solved(evidence.observations(merged=False), evidence.settings)
+    meetings, first = _Meetings.of(solution), evidence.votes.number_of(a)
+    subject = _subject(evidence, meetings, entries[a])
     explanation = Explanation(state.name, ranking.offset, evidence.settings.confidence, subject, [])
+    contrast, explained = np.zeros(len(evidence.names)), [first]
+    contrast[first] = 1
     if b is not None:
-        second = evidence.votes.number_of(b)
-        contrast[:], contrast[first], contrast[second] = 0, 1, -1
-        met = np.isin(pairs.first, (first, second)) & np.isin(pairs.second, (first, second))
-        explanation.b = _subject(evidence, linear, entries[b])
-        explanation.head_to_head = _results(b, _scores(pairs, first, met))
-        explanation.chance_a_is_better = round(float(linear.chances(first)[second]), 6)
-        explanation.comparable = bool(fit.component[first] == fit.component[second])
-    response = linear.covariance_with(contrast)
-    pull = linear.residual * (response[pairs.first] - response[pairs.second])
-    explanation.judges = _influences(pairs, pull, [first] if b is None else [first, second])
+        explained.append(second := evidence.votes.number_of(b))
+        contrast[second] = -1
+        opponent, scores = meetings.against(first)
+        explanation.b = _subject(evidence, meetings, entries[b])
+        explanation.head_to_head = _results(b, scores[opponent == second])
+        explanation.comparable = entries[a].component == entries[b].component
+        explanation.chance_a_is_better = round(
+            _chance(evidence, solution, contrast, explanation.comparable), 6
+        )
+    explanation.judges = _influences(evidence, solution, contrast, explained)
     return explanation
 
 
-class _Linearised:
-    """The fit, to first order around its result."""
+class _Meetings(NamedTuple):
+    first: Ints
+    second: Ints
+    score: Floats
 
-    def __init__(self, pairs: Pairs, fit: Fit) -> None:
-        assert fit.weighed is not None
-        self.pairs, self.fit = pairs, fit
-        (weight, lean), first, second = fit.weighed, pairs.first, pairs.second
-        chance, flattening = pairs.outlook(fit.strength, fit.variance, lean)
-        # How far each pair's result beat its expectation.
-        self.residual = weight * (pairs.score - chance)
-        curvature = weight * flattening * chance * (1 - chance)
-        links = coo_array((curvature, (first, second)), shape=(pairs.entities,) * 2).tocsr()
-        links += links.T
-        self._hessian = diags_array(links.sum(1) + 1 / fit.width2) - links
+    @classmethod
+    def of(cls, solution: Solution) -> "_Meetings":
+        duels, entity = contests.duels(solution.observations), solution.observations.entity
+        return cls(entity[duels.first], entity[duels.second], duels.score)
 
-    def above_mean(self, entity: int) -> Floats:
-        """The weights that take an entity's strength less the mean of its component."""
-        component = self.fit.component
-        contrast = (component == component[entity]) / -float(self.fit.component_size[entity])
-        contrast[entity] += 1
-        return np.asarray(contrast)
-
-    def covariance_with(self, contrast: Floats) -> Floats:
-        scaling = diags_array(1 / self._hessian.diagonal())
-        return np.asarray(cg(self._hessian, contrast, rtol=1e-8, M=scaling)[0])
-
-    def chances(self, entity: int) -> Floats:
-        """That `entity` is truly stronger than each entity."""
-        everyone = np.arange(self.pairs.entities)
-        covariance = self.covariance_with(self.above_mean(entity))
-        return chance_better(self.fit, np.full(len(everyone), entity), everyone, covariance)
+    def against(self, entity: int) -> tuple[Ints, Floats]:
+        """The opponent in each of the entity's meetings, and the entity's share of the win."""
+        played: Mask = (self.first == entity) | (self.second == entity)
+        first, second, score = self.first[played], self.second[played], self.score[played]
+        return first + second - entity, np.where(first == entity, score, 1 - score)
 
 
-def _subject(evidence: Evidence, linear: _Linearised, entry: Entry) -> Subject:
-    pairs, entity = linear.pairs, evidence.votes.number_of(entry.entity)
-    chance, sure = linear.chances(entity)[evidence.active], (1 + evidence.settings.confidence) / 2
-    best, worst = 1 + int((chance < 1 - sure).sum()), len(evidence.active) - int((chance > sure).sum())
-    played = (pairs.first == entity) | (pairs.second == entity)
-    scores, opponent = _scores(pairs, entity, played), (pairs.first + pairs.second)[played] - entity
+def _chance(evidence: Evidence, solution: Solution, contrast: Floats, comparable: bool) -> float:
+    if comparable:
+        return float(
+            ndtr(
+                contrast
+                @ solution.strength
+                / np.sqrt(abs(contrast @ solution.covariance_with(contrast)) + 1e-18)
+            )
+        )
+    beliefs = Beliefs(*(getattr(evidence.fit(), name) for name in Beliefs._fields))
+    return float(chance_better(beliefs, np.flatnonzero(contrast > 0), np.flatnonzero(contrast < 0))[0])
+
+
+def _subject(evidence: Evidence, meetings: _Meetings, entry: Entry) -> Subject:
+    opponent, scores = meetings.against(evidence.votes.number_of(entry.entity))
     met, times = np.unique(opponent, return_counts=True)
     most_met = met[(-times).argsort(kind="stable")[:_MOST_OPPONENTS]].tolist()
     opponents = [_results(evidence.names[other], scores[opponent == other]) for other in most_met]
-    return Subject(entry, min(best, entry.rank), max(worst, entry.rank), _results(None, scores), opponents)
-
-
-def _scores(pairs: Pairs, entity: int, among: Mask) -> Floats:
-    return np.where(pairs.first[among] == entity, pairs.score[among], 1 - pairs.score[among])
+    assert entry.best_rank and entry.worst_rank
+    return Subject(entry, entry.best_rank, entry.worst_rank, _results(None, scores), opponents)
 
 
 def _results(opponent: str | None, scores: Floats) -> Results:
-    return Results(opponent, *(int((scores == score).sum()) for score in (1, 0, 0.5)))
+    return Results(opponent, *(int(each.sum()) for each in (scores > 0.5, scores < 0.5, scores == 0.5)))
 
 
-def _influences(pairs: Pairs, pull: Floats, entities: list[int]) -> list[Influence]:
-    ledger = pairs.votes.ledger
-    judges, judge = grouped(ledger.judge.take(pairs.rows), len(ledger.judges.numbers))
-    involved = np.isin(pairs.first, entities) | np.isin(pairs.second, entities)
-    points = sums(judge, pull, len(judges)) * POINTS_PER_LOGIT
+def _influences(
+    evidence: Evidence, solution: Solution, contrast: Floats, explained: list[int]
+) -> list[Influence]:
+    observations, names = solution.observations, evidence.votes.judge_names()
+    labels, judge = np.unique(terms.judges_of(observations), return_inverse=True)
+    pull = solution.sides.score * solution.response(contrast)[observations.entity]
+    points = sums(observations.per_side(judge), pull, len(labels)) * POINTS_PER_LOGIT
+    involved = np.unique(
+        observations.per_side(np.arange(len(judge)))[np.isin(observations.entity, explained)]
+    )
+    votes = sums(judge[involved], observations.decides[involved] * 1.0, len(labels))
     return [
-        Influence(
-            ledger.judges.texts[judges[place]] or None,
-            len(np.unique(pairs.rows[involved & (judge == place)])),
-            round(float(points[place]), 2),
-        )
+        Influence(names.get(int(labels[place])), int(votes[place]), round(float(points[place]), 2))
         for place in (-abs(points)).argsort(kind="stable")[:_MOST_JUDGES]
     ]

@@ -8,26 +8,18 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamrank.engine.replay import (
-    AS_LOGGED,
-    NoSuchBoard,
-    Progress,
-    WhatIf,
-    batches,
-    concerning,
-    new_fold,
-    pausing,
-)
+from streamrank.engine.replay import NoSuchBoard, Progress, batches, concerning, new_fold, pausing
 from streamrank.log.port import Readable, home
 from streamrank.messages.outputs import Ranking
 from streamrank.plots import figure
+from streamrank.store.controls import AS_LOGGED, Query
 
 
 async def history(
     log: Readable,
     board: str,
     points: int,
-    what_if: WhatIf = AS_LOGGED,
+    what_if: Query = AS_LOGGED,
     progress: Progress | None = None,
     entries: int | None = None,
 ) -> list[Ranking]:

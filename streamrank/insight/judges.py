@@ -5,8 +5,9 @@ import numpy as np
 
 from streamrank.arrays import sums
 from streamrank.engine.state import BoardState
-from streamrank.models.bradley_terry import weighed_fit
-from streamrank.models.problem import POINTS_PER_LOGIT
+from streamrank.models import bradley_terry, judges, terms
+from streamrank.models.base import POINTS_PER_LOGIT
+from streamrank.store.selection import select
 
 # A judge is flagged below this weight, or past this share for one side given enough votes.
 _TRUSTED, _ONE_SIDED, _ENOUGH_VOTES = 0.5, 0.9, 10
@@ -27,35 +28,46 @@ class JudgeReport(msgspec.Struct):
 def judge_reports(state: BoardState) -> list[JudgeReport]:
     """Most votes first. The votes without a judge make one row, whose weight is always 1."""
     evidence = state.evidence
-    weighing = msgspec.structs.replace(evidence.settings, weigh_judges=True)
-    pairs, fit = weighed_fit(evidence.votes, weighing)
-    # Unweighted, or the judges who lean most would not be heard at all.
-    _, sided = weighed_fit(
-        evidence.votes, msgspec.structs.replace(weighing, weigh_judges=False, side_bias=True)
+    sided = msgspec.structs.replace(evidence.settings, side_bias=True, weigh_judges=False)
+    observations = select([evidence.votes], sided).observations
+    if not len(observations):
+        return []
+    weighed = bradley_terry.solved(
+        observations, msgspec.structs.replace(evidence.settings, weigh_judges=True)
     )
-    assert fit.judges is not None and sided.judge_side_biases is not None
-    ledger, numbers = evidence.votes.ledger, fit.judges.numbers
-    count = int(numbers.max(initial=0)) + 1
-    votes = np.bincount(ledger.judge.take(np.unique(pairs.rows)), minlength=count)
-    decided = pairs.has_sides() & (pairs.score != 0.5)
-    judge = ledger.judge.take(pairs.rows[decided])
-    picks, first_picks = np.bincount(judge, minlength=count), sums(judge, pairs.score[decided], count)
-    columns = (numbers, fit.judges.agreement, sided.judge_side_biases * POINTS_PER_LOGIT, fit.judges.weight)
+    trust = weighed.trust or judges.assess(observations, weighed.design.weight, weighed.impartial_sides())
+    # Unweighted, or the judges who lean most would not be heard at all.
+    leaning = bradley_terry.solved(observations, sided)
+    lean = leaning.design.added_by(terms.sides, leaning.mode.x)[observations.starts] * POINTS_PER_LOGIT
+    labels, first, judge = np.unique(terms.judges_of(observations), return_index=True, return_inverse=True)
+    share, has_sides = observations.outcome[observations.starts], terms.has_sides(observations)
+    votes, with_sides, leans, picks, first_picks = (
+        sums(judge, each * 1.0, len(labels)).tolist()
+        for each in (
+            observations.decides,
+            has_sides,
+            lean,
+            has_sides & (share != 0.5),
+            has_sides & (share > 0.5),
+        )
+    )
+    names = evidence.votes.judge_names()
     reports = [
         JudgeReport(
-            ledger.judges.texts[number] or None,
+            names.get(label),
             int(votes[number]),
-            round(agreement, 3),
-            round(bias, 1),
-            round(weight, 3),
+            round(float(trust.agreement[first[number]]), 3),
+            round(leans[number] / (with_sides[number] or 1), 1),
+            round(weight := float(trust.weight[first[number]]), 3),
             _flag(weight, first_picks[number], picks[number]),
         )
-        for number, agreement, bias, weight in zip(*(column.tolist() for column in columns), strict=True)
+        for number, label in enumerate(labels.tolist())
+        if votes[number]
     ]
     return sorted(reports, key=lambda report: (-report.votes, report.judge or ""))
 
 
-def _flag(weight: float, first_picks: float, picks: int) -> str | None:
+def _flag(weight: float, first_picks: float, picks: float) -> str | None:
     if picks >= _ENOUGH_VOTES and max(first_picks, picks - first_picks) >= _ONE_SIDED * picks:
         return f"picks the {'first' if 2 * first_picks > picks else 'second'} side"
     return "unreliable" if weight < _TRUSTED else None

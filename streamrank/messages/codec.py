@@ -28,7 +28,7 @@ UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
 
 def encode(message: Any) -> bytes:
     """Any event or output as JSON."""
-    return dumps(msgspec.to_builtins(message))
+    return msgspec.json.encode(message)
 
 
 def parse(event: EventLike) -> Event:

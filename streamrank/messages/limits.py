@@ -8,8 +8,9 @@ LIST_LENGTH = 1_000
 TAGS = 200
 WEIGHT = 1e9
 FEATURE = 1e15
-# Of each: pools, views and controls on a board.
-POOLS = VIEWS = CONTROLS = 20
+# In one setting: pools, controls, anchors, actions or tags; and the length of such a name.
+LABELS, LABEL_LENGTH = 20, 200
+VIEWS = 50
 ENTITIES_PER_BOARD = 2_000_000
 # A published ranking leaves out trailing entries to stay under this.
 RANKING_BYTES = 900_000

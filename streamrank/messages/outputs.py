@@ -9,7 +9,7 @@ from streamrank.messages.jsonbytes import dumps
 from streamrank.messages.settings import Settings
 
 # Raise it whenever the same log would give other numbers.
-ALGORITHM = "2"
+ALGORITHM = "3"
 
 Reason = Literal["proven", "finished", "budget"]
 
@@ -25,6 +25,9 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     comparisons: int
     component: int
     name: str | None = None
+    # It lies outside these only if its interval, or that of an entity surely ahead or behind, is wrong.
+    best_rank: int | None = None
+    worst_rank: int | None = None
 
 
 class Ranking(msgspec.Struct, kw_only=True):
@@ -38,6 +41,10 @@ class Ranking(msgspec.Struct, kw_only=True):
     digest: str
     algorithm: str
     settings: Settings
+    # Only the votes with these tags count.
+    where: dict[str, str | tuple[str, ...]] | None = None
+    # What is left of each budget, by pool. The board's own is under the empty name.
+    unspent: dict[str, int] = {}
     settled: bool = False
     reason: Reason | None = None
     # Whether the strategy, rather than the ratings, fixed the order of the entries.
@@ -59,6 +66,10 @@ class Ranking(msgspec.Struct, kw_only=True):
     position_effects: list[float] | None = None
     # What being shown first adds to a rating.
     side_bias: float | None = None
+    # What one unit of each controlled feature adds to a rating.
+    controls: dict[str, float] = {}
+    # False if the fit ran out of steps, so that its ratings may be far off.
+    converged: bool = True
     # Clicks whose impression has not come, or did not show their entity.
     unjoined_clicks: int = 0
     # Why this board could not be ranked.

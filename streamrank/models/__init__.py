@@ -1,1 +1,1 @@
-"""From votes to ratings and intervals."""
+"""Observations in, estimates out. `settings.MODELS` lists the models, which are modules."""

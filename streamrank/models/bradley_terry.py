@@ -1,101 +1,222 @@
-"""Bradley-Terry with a fitted Gaussian prior; for picks out of lists, Luce with position effects."""
+"""Bradley-Terry for pairs and Luce for picks, under a normal prior whose centre and width are fitted.
 
-from collections.abc import Generator, Sequence
+docs/models.md has the equations.
+"""
+
 from dataclasses import dataclass
+from functools import cached_property
 
-from streamrank.arrays import Floats, Ints
+import numpy as np
+
+from streamrank.arrays import Floats, Ints, maxima, ratios, sums
 from streamrank.messages.settings import Settings
-from streamrank.models.design import Design
-from streamrank.models.judges import Judges, assess
-from streamrank.models.pairs import Pairs
-from streamrank.models.problem import Problem, Solution
-from streamrank.models.solver import solve
-from streamrank.store.tally import Tally
-from streamrank.store.view import Votes
+from streamrank.models import clusters, judges, terms
+from streamrank.models.base import Estimates
+from streamrank.models.design import Design, Sides
+from streamrank.models.ladders import allowing_for_ladders
+from streamrank.models.laplace import Laplace
+from streamrank.models.newton import Mode
+from streamrank.models.observations import PICK, Observations
+from streamrank.models.threads import one_thread
 
+_DAY = 86_400_000
 # Fixed, so that the answer is unique.
 _REFITS_WITH_JUDGES = 3
 
 
-@dataclass(slots=True)
-class Fit:
-    """In logits. The arrays of the first group have one item an entity, as in `Solution`."""
+@dataclass(slots=True, kw_only=True)
+class Fit(Estimates):
+    """With what strategies and rankings need of a board, whichever model rates it."""
 
-    strength: Floats
     variance: Floats
-    width2: Floats
+    prior_variance: Floats
+    # The lowest-numbered member, so that a label outlasts changes to other components.
     component: Ints
     component_size: Ints
     comparisons: Ints
 
-    # Relative to the first position.
-    position_effects: Floats | None = None
-    # Averaged over the votes, and for each judge in the order of `judges`.
-    side_bias: float | None = None
-    judge_side_biases: Floats | None = None
-    judges: Judges | None = None
-    unjoined_clicks: int = 0
-    # Only on request: each pair's final weight, and what effects added to its logit.
-    weighed: tuple[Floats, Floats] | None = None
+
+def fit(observations: Observations, settings: Settings) -> list[Fit]:
+    if not observations.entities:
+        none, nobody = np.zeros(0), np.zeros(0, np.int64)
+        return [
+            Fit(
+                strength=none,
+                variance=none,
+                prior_variance=none,
+                component=nobody,
+                component_size=nobody,
+                comparisons=nobody,
+            )
+        ] * observations.boards
+    return solved(observations, settings).fits()
 
 
-# Yields each problem that it needs solved, so that many boards can share a call of the solver.
-Fitting = Generator[Problem, Solution, Fit]
+def solved(observations: Observations, settings: Settings) -> "Solution":
+    with one_thread():
+        weight = weights(observations, settings)
+        covariates = [each] if (each := terms.display_order(observations, weight, settings)) else []
+        linked: Ints = np.arange(observations.entities)
+        if observations.pool is not None:
+            for number, pool in enumerate(settings.pools.values(), 1):
+                if pool.advisory and (theirs := observations.pool == number).any():
+                    alone = Solution(
+                        Design(observations.only(theirs), weight[theirs], settings, [], linked), settings
+                    )
+                    covariates.append(terms.hint(alone.strength, alone.appearances > 0))
+                    weight, linked = weight * ~theirs, alone.design.component
+        solution = Solution(Design(observations, weight, settings, covariates, linked), settings)
+        for _ in range(
+            _REFITS_WITH_JUDGES if settings.weigh_judges and observations.judge is not None else 0
+        ):
+            trust = judges.assess(observations, weight, solution.impartial_sides())
+            solution = Solution(
+                Design(observations, weight * trust.weight, settings, covariates, linked), settings
+            )
+            solution.trust = trust
+        return solution
 
 
-def fit_all(fittings: Sequence[Fitting]) -> list[Fit]:
-    fits: dict[int, Fit] = {}
-    waiting = {index: next(fitting) for index, fitting in enumerate(fittings)}
-    while waiting:
-        for index, solution in zip(list(waiting), solve(list(waiting.values())), strict=True):
-            try:
-                waiting[index] = fittings[index].send(solution)
-            except StopIteration as finished:
-                fits[index] = finished.value
-                del waiting[index]
-    return [fits[index] for index in range(len(fittings))]
+def weights(observations: Observations, settings: Settings) -> Floats:
+    """Of each observation. A board's "now" is the latest time among its votes."""
+    weight: Floats = observations.count * observations.weight * judges.voices(observations)
+    if settings.half_life_days and observations.time is not None:
+        time = np.nan_to_num(observations.time, nan=-np.inf)
+        now = maxima(observations.board, time, observations.boards, -1e18)[observations.board]
+        weight *= 0.5 ** np.nan_to_num((now - observations.time) / (settings.half_life_days * _DAY))
+    if (picks := observations.kind == PICK).any():
+        # A purchase is worth ten clicks, but is still one observation.
+        weight /= np.where(picks, _typical(observations, weight, _worth(observations))[observations.board], 1)
+    return weight
 
 
-def weighed_fit(votes: Votes, settings: Settings) -> tuple[Pairs, Fit]:
-    """A fit that keeps what each pair contributed."""
-    pairs = Pairs(votes, has_lists=True)
-    pairs.decay(settings, votes.track.as_of)
-    return pairs, fit_all([from_pairs(pairs, settings, keep_weights=True)])[0]
+class Solution:
+    """A design fitted. Arrays have one item an entity, across all the boards."""
+
+    def __init__(self, design: Design, settings: Settings) -> None:
+        self.design, self.observations, self._settings = design, design.observations, settings
+        self.trust: judges.Trust | None = None
+        self._posterior = design.posterior
+        self._fitted = allowing_for_ladders(
+            Laplace(design.posterior, Mode.start(design.posterior)), design.unasked
+        )
+        self.strength, self.mode = self._fitted.strength, self._fitted.mode
+
+    @cached_property
+    def appearances(self) -> Ints:
+        observations = self.observations
+        counts = observations.per_side(observations.count * observations.decides)
+        return sums(observations.entity, counts, observations.entities).astype(np.int64)
+
+    @cached_property
+    def variance(self) -> Floats:
+        posterior, observations = self._posterior, self.observations
+        variance = self._fitted.variance * self._widening
+        if terms.positions in self.design.effects:
+            self.mode.gradient(posterior)
+            displayed = np.zeros(len(posterior.entity), bool)
+            displayed[self.design.competitor] = self.design.effects[terms.positions][0].level > 0
+            each = self.design.weight / observations.count * _worth(observations)
+            unit = _typical(observations, observations.count, each)[observations.entity_board]
+            variance += clusters.misfit(posterior, displayed, unit, self.strength)
+        return variance
+
+    @cached_property
+    def sides(self) -> Sides:
+        return self.design.sides(self.mode)
+
+    def impartial_sides(self) -> Sides:
+        """Without each judge's own lean, which is no excuse; only the board's is."""
+        own = self.mode.x.copy()
+        if terms.sides in self.design.effects:
+            effects, parameters = self.design.effects[terms.sides]
+            own[parameters][: len(np.unique(effects.board))] = 0
+        return self.sides._replace(logit=self.sides.logit - self.design.added_by(terms.sides, own))
+
+    def response(self, contrast: Floats) -> Floats:
+        """How far each strength would move, were `contrast` added to the gradient."""
+        return self._fitted.response(contrast)
+
+    def covariance_with(self, contrast: Floats) -> Floats:
+        """Of each strength with a weighted sum of them, widened as the variances are."""
+        widening = np.sqrt(ratios(self.variance, self._fitted.variance, otherwise=1))
+        covariance: Floats = widening * self.response(widening * contrast)
+        return covariance
+
+    def fits(self) -> list[Fit]:
+        posterior, observations, mode = self._posterior, self.observations, self.mode
+        with one_thread():
+            variance, anchored = self.variance, self._anchored_variance()
+        if not np.isfinite(self.strength + variance).all():
+            raise ArithmeticError("the fit gave a number that is not finite")
+        board = observations.entity_board
+        unsettled = sums(board, 1.0 - mode.converged[posterior.entity_group], observations.boards).tolist()
+        prior_variance = mode.prior_variance[posterior.entity_group]
+        component = self.design.component - observations.entity_starts[board]
+        fits = [
+            Fit(
+                strength=self.strength[own],
+                variance=variance[own],
+                converged=not failures,
+                anchored_variance=None if anchored is None else anchored[own],
+                prior_variance=prior_variance[own],
+                component=component[own],
+                component_size=posterior.component_size[own],
+                comparisons=self.appearances[own],
+            )
+            for own, failures in zip(observations.by_board(), unsettled, strict=True)
+        ]
+        self._add_effects(fits)
+        return fits
+
+    @property
+    def _widening(self) -> Floats:
+        observations, widening = self.observations, np.ones(self.observations.entities)
+        for labels in (observations.judge, observations.task):
+            if labels is not None:
+                widening += clusters.design_effect(self._posterior, observations, labels, self.sides)
+        return widening
+
+    def _anchored_variance(self) -> Floats | None:
+        if self.observations.anchors is None:
+            return None
+        component, anchors = self._posterior.component, self.observations.anchors.astype(float)
+        count = sums(component, anchors, 0)[component]
+        contrast = ratios(anchors, count)
+        covariance = self.covariance_with(contrast)
+        relative = self.variance - 2 * covariance + sums(component, contrast * covariance, 0)[component]
+        # Sampled variances are too rough for the subtraction to be trusted below this.
+        relative = np.maximum(relative, self.mode.variance / 2) * (contrast < 1)
+        return np.where(count > 0, relative, self.variance)
+
+    def _add_effects(self, fits: list[Fit]) -> None:
+        observations, x, effects = self.observations, self.mode.x, self.design.effects
+        for term in effects.keys() & {terms.positions, terms.features}:
+            boards, starts = np.unique(effects[term][0].board, return_index=True)
+            for board, values in zip(boards.tolist(), np.split(x[effects[term][1]], starts[1:]), strict=True):
+                if term is terms.positions:
+                    fits[board].position_effects = values - values[0]
+                else:
+                    fits[board].controls = dict(zip(self._settings.control, values.tolist(), strict=True))
+        if self._settings.side_bias:
+            weight = self.design.weight * terms.has_sides(observations)
+            leans = weight * self.design.added_by(terms.sides, x)[observations.starts]
+            means = ratios(*(sums(observations.board, each, len(fits)) for each in (leans, weight)))
+            for each, mean in zip(fits, means.tolist(), strict=True):
+                each.side_bias = mean
 
 
-def from_counts(tally: Tally) -> Fitting:
-    """For a board of plain comparisons, where the pair counts say everything."""
-    counts, appearances = tally.counts(merge_few=False)
-    solution = yield Problem(len(appearances), counts[:2], counts.low_wins, counts.total)
-    return Fit(*solution, appearances)
-
-
-def from_pairs(pairs: Pairs, settings: Settings, *, keep_weights: bool = False) -> Fitting:
-    design, entities = Design(pairs, settings), pairs.entities
-    weight, judges = pairs.weight, None
-    solution = yield design.problem(weight)
-    for _ in range(_REFITS_WITH_JUDGES if settings.weigh_judges else 0):
-        judges = assess(design, solution, weight)
-        weight = pairs.weight * judges.weight[design.judge]
-        solution = yield design.problem(weight)
-    x, variance, width2, component, size = solution
-    fit = Fit(
-        x[:entities],
-        variance[:entities],
-        width2[:entities],
-        component[:entities],
-        size[:entities],
-        pairs.appearances,
+def _worth(observations: Observations) -> Floats:
+    """Of each list's best pick, and 0 for any other vote."""
+    worth: Floats = np.maximum.reduceat(observations.outcome, observations.starts) * (
+        observations.kind == PICK
     )
-    fit.judges, fit.unjoined_clicks = judges, pairs.unjoined_clicks
-    if keep_weights:
-        fit.weighed = weight, design.leans(x)
-    if design.positions > 1:
-        effects = design.effects(x)
-        fit.position_effects = effects[: design.positions] - effects[0]
-    if design.sided is not None:
-        fit.judge_side_biases = design.side_biases(x)
-        judge = design.judge[design.sided]
-        counted = weight[design.sided]
-        fit.side_bias = float(counted @ fit.judge_side_biases[judge] / (counted.sum() or 1))
-    return fit
+    return worth
+
+
+def _typical(observations: Observations, count: Floats, weight: Floats) -> Floats:
+    """For each board, the mean weight as the weights themselves see it (Kish)."""
+    total, squares = (
+        sums(observations.board, count * weight**power, observations.boards) for power in (1, 2)
+    )
+    return ratios(squares, total, otherwise=1)

@@ -1,112 +1,217 @@
-"""Which effects act on each pair, and the problem that results."""
+"""Observations, terms and covariates made into one posterior."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array, eye_array, hstack
+from scipy.sparse.csgraph import connected_components
 
-from streamrank.arrays import Floats, Ints, by_first_appearance, grouped
+from streamrank.arrays import Floats, Ints, Mask, grouped, ratios, starts_of, sums
 from streamrank.messages.settings import Settings
-from streamrank.models.choices import Choices, position_curve
-from streamrank.models.pairs import Pairs
-from streamrank.models.problem import Picks, Problem
-from streamrank.store.tally import count_pairs
+from streamrank.models import contests
+from streamrank.models.likelihood import Choices, Pairs, table
+from streamrank.models.newton import Mode
+from streamrank.models.observations import COMPARISON, PICK, Observations
+from streamrank.models.posterior import LinearMap, Posterior
+from streamrank.models.terms import TERMS, Covariate, Effects, Term
 
-# Prior standard deviations, in logits.
-_POSITION_SPREAD = 0.5
-_BOARD_SIDE_SPREAD = 1.0
-_JUDGE_SIDE_SPREAD = 0.5
-_DIRECTLY_NUMBERED = 1 << 20
+# Of a strength before any vote; and the same where a covariate explains part of it.
+START_VARIANCE, _UNEXPLAINED_VARIANCE = 2.0, 1.0
+_LINKS_AT_ONCE = 1 << 18
+
+
+class Sides(NamedTuple):
+    """A fit as each side of each observation sees it."""
+
+    logit: Floats
+    # What the side adds to the gradient of its entity's strength, and to the information on it.
+    score: Floats
+    information: Floats
+    # One item an entity: the information on it, the prior's included.
+    precision: Floats
 
 
 class Design:
-    """The effects are one for each position, then the board's side bias (negated), then each judge's."""
+    """`weight` has one item an observation. `linked` labels entities that are known to be comparable."""
 
-    def __init__(self, pairs: Pairs, settings: Settings) -> None:
-        self.pairs = pairs
-        # The judges' numbers in the ledger, and each pair's place among them.
-        self.judges: Ints = np.zeros(0, np.int64)
-        self.judge: Ints = self.judges
-        if settings.side_bias or settings.weigh_judges:
-            self.judges, self.judge = by_first_appearance(pairs.votes.ledger.judge.take(pairs.rows))
-        # Effect 0 on both sides cancels, and so stands for no effect.
-        self.plus, self.minus = np.zeros((2, len(pairs.rows)), np.int64)
-        self.positions = 0
-        if choices := pairs.choices:
-            curve = position_curve(settings, choices.positions)
-            # Picks fitted whole always have an effect, even if it is the one that cancels.
-            self.positions = 0 if pairs.broken and choices.positions == 1 else choices.positions
-            if pairs.broken:
-                where, picked, passed = pairs.broken
-                self.plus[where], self.minus[where] = choices.position[picked], choices.position[passed]
-                pairs.weigh_picks(np.exp(curve))
-        spreads = [_POSITION_SPREAD] * self.positions
-        self.sided = pairs.has_sides() if settings.side_bias else None
-        if self.sided is not None:
-            self.plus[self.sided], self.minus[self.sided] = (
-                self.positions + 1 + self.judge[self.sided],
-                self.positions,
-            )
-            spreads += [_BOARD_SIDE_SPREAD] + [_JUDGE_SIDE_SPREAD] * len(self.judges)
-        self._precisions = np.array(spreads) ** -2.0
-        # What each effect is before any vote. One spare item serves a design without effects.
-        self.expected: Floats = np.zeros(len(spreads) + 1)
-        if self.positions:
-            self.expected[: self.positions] = curve
+    def __init__(
+        self,
+        observations: Observations,
+        weight: Floats,
+        settings: Settings,
+        covariates: Sequence[Covariate],
+        linked: Ints,
+    ) -> None:
+        self.observations, self.weight, size = observations, weight, observations.entities
+        effects = {
+            term: found for term in TERMS if (found := term(observations, settings)) and len(found.board)
+        }
+        self.competitor, entity, columns = _competitors(observations, list(effects.values()))
+        self._duels = contests.duels(observations, with_picks=False)
+        self._picks = contests.picks(observations, 3)
+        pairs, choices = self._likelihood(self.competitor, len(entity))
+        # For each entity, the lowest-numbered one that it is linked to.
+        self.component = _components(linked, _links(observations, weight, pairs, entity))
+        component = grouped(self.component, size)[1]
+        slopes = [_slopes(observations, covariate, component) for covariate in covariates]
 
-    def problem(self, weight: Floats) -> Problem:
-        pairs, effects = self.pairs, len(self._precisions)
-        if not effects:
-            counts = count_pairs(pairs.first, pairs.second, pairs.score * weight, weight, pairs.entities)
-            return Problem(
-                pairs.entities, counts[:2], counts.low_wins, counts.total, is_capped=pairs.is_capped
-            )
-        # An entity under an effect is counted as if it were an entity of its own.
-        ones: Ints = pairs.first * effects + self.plus
-        others: Ints = pairs.second * effects + self.minus
-        if pairs.entities * effects <= _DIRECTLY_NUMBERED:
-            sides: Ints = np.arange(pairs.entities * effects)
-        else:
-            sides, places = grouped(np.append(ones, others), pairs.entities * effects)
-            ones, others = np.split(places, 2)
-        low, high, wins, total = count_pairs(ones, others, pairs.score * weight, weight, len(sides))
-        entity, effect = np.divmod(sides, effects)
-        parameter, expected = effect + pairs.entities, self.expected[effect]
-        slots = (entity.take(low), entity.take(high), parameter.take(low), parameter.take(high))
-        offset = expected.take(low) - expected.take(high)
-        picks = self._whole(pairs.choices) if pairs.choices and not pairs.broken else None
-        return Problem(pairs.entities, slots, wins, total, offset, self._precisions, pairs.is_capped, picks)
-
-    def effects(self, x: Floats) -> Floats:
-        effects: Floats = self.expected + np.append(x[self.pairs.entities :], 0)
-        return effects
-
-    def leans(self, x: Floats) -> Floats:
-        """What the effects add to each pair's logit."""
-        effects = self.effects(x)
-        return effects[self.plus] - effects[self.minus]
-
-    def side_biases(self, x: Floats) -> Floats:
-        """Of each judge, the board's share included."""
-        effects = self.effects(x)
-        return effects[self.positions + 1 : -1] - float(effects[self.positions])
-
-    def _whole(self, choices: Choices) -> Picks:
-        lists, entities = choices.lists, self.pairs.entities
-        # The limits on a board's entities and a list's length keep this within 32 bits.
-        side: Ints = lists.entity * self.positions
-        side += choices.position
-        sides: Ints = np.arange(min(entities * self.positions, _DIRECTLY_NUMBERED))
-        if len(sides) == _DIRECTLY_NUMBERED:
-            sides, side = grouped(side, entities * self.positions)
-        bounds = np.append(lists.starts, len(side)).astype(np.int32)
-        layout = ((lists.mark == 0).astype(float), side.astype(np.int32, copy=False), bounds)
-        rivals = csr_array(layout, shape=(len(lists.rows), len(sides)))
-        if len(choices.picked) > len(lists.rows):
-            rivals = rivals[choices.of_list]
-        rivals.data[rivals.indptr[:-1] + choices.picked - lists.starts[choices.of_list]] = 1
-        effects, (entity, position) = (
-            slice(entities, entities + self.positions),
-            np.divmod(sides, self.positions),
+        # Where each term's parameters lie.
+        self.effects: dict[Term, tuple[Effects, slice]] = {}
+        for term, found in effects.items():
+            self.effects[term], size = (found, slice(size, size + len(found.board))), size + len(found.board)
+        others = [*effects.values(), *slopes]
+        design = innovation = None
+        if others:
+            own = table(np.ones(len(entity), int), entity, observations.entities)
+            design = hstack([own, *columns], format="csr")
+            innovation = eye_array(observations.entities, size, format="csr")
+            innovation = hstack([innovation, *(-each.columns for each in slopes)], format="csr")
+            design.resize(len(entity), innovation.shape[1])
+        group = _groups(observations, component, entity, design, innovation, others)
+        expected = np.full(group.max() + 1, START_VARIANCE)
+        for covariate in covariates:
+            expected[group[: observations.entities][covariate.known]] = _UNEXPLAINED_VARIANCE
+        nothing = np.zeros(observations.entities)
+        self.posterior = Posterior(
+            group,
+            np.concatenate([nothing, *(each.mean for each in others)]),
+            np.concatenate([nothing, *(each.deviation**-2.0 for each in others)]),
+            component,
+            LinearMap(innovation),
+            LinearMap(design),
+            entity,
+            pairs,
+            choices,
+            expected,
+            self._of_groups(
+                group, observations.kind == COMPARISON, self._duels.score * (1 - self._duels.score)
+            ),
         )
-        # Several picks from one list beat the same rivals, and at this weight claim no more than they know.
-        weight = choices.weight * (choices.rivals + 1) / lists.sizes[choices.of_list]
-        return Picks(effects, entity, position, self.expected[position], rivals, side[choices.picked], weight)
+        # The weight of each group's pairs that nobody asked for.
+        self.unasked = self._of_groups(group, ~observations.answers_request, self._duels.weight)
+
+    def sides(self, mode: Mode) -> Sides:
+        posterior, entity = self.posterior, self.observations.entity
+        logit, dispersion = (
+            posterior.design(mode.x).take(self.competitor),
+            mode.dispersion[posterior.entity_group],
+        )
+        score, information = np.zeros((2, len(entity)))
+        for part in [part for part in self._likelihood(np.arange(len(entity)), len(entity)) if part]:
+            pull, firmness = part.move_to(logit, mode.variance.take(entity), 1 / dispersion.take(entity))
+            score += pull
+            information += firmness
+        precision = (
+            sums(entity, information, posterior.entities) + 1 / mode.prior_variance[posterior.entity_group]
+        )
+        return Sides(logit, score, information, precision)
+
+    def added_by(self, term: Term, x: Floats) -> Floats:
+        """What the term adds to each side's logit, at those parameters."""
+        if term not in self.effects:
+            return np.zeros(len(self.competitor))
+        effects, parameters = self.effects[term]
+        added: Floats = (effects.columns @ x[parameters])[effects.level]
+        return added
+
+    def _likelihood(self, competitor: Ints, count: int) -> tuple[Pairs | None, Choices | None]:
+        duels, picks, pairs, choices = self._duels, self._picks, None, None
+        if len(duels.first):
+            weight = duels.weight * self.weight.take(duels.observation)
+            pairs = Pairs.merged(
+                competitor.take(duels.first), competitor.take(duels.second), duels.score, weight, count
+            )
+        if len(picks.picked):
+            members = np.insert(picks.rivals, starts_of(picks.rival_counts), picks.picked)
+            lists = table(picks.rival_counts + 1, competitor.take(members), count)
+            choices = Choices(competitor[picks.picked], picks.weight * self.weight[picks.observation], lists)
+        return pairs, choices
+
+    def _of_groups(self, group: Ints, counted: Mask, of_duels: Floats) -> Floats:
+        """Sums over the duels of some observations."""
+        observations, duels = self.observations, self._duels
+        values = of_duels * (self.weight * counted).take(duels.observation)
+        return sums(group.take(observations.entity.take(duels.first)), values, int(group.max(initial=-1)) + 1)
+
+
+def _competitors(observations: Observations, effects: list[Effects]) -> tuple[Ints, Ints, list[csr_array]]:
+    """Each side's competitor; each competitor's entity; and its row of each term's columns."""
+    competitor = observations.entity
+    entity: Ints = np.arange(observations.entities)
+    levels: list[Ints] = []
+    for each in effects:
+        # Levels are numbered within each board, which keeps the keys of many boards few.
+        board = observations.entity_board.take(entity)
+        counts = np.bincount(
+            each.board[each.columns.indices[each.columns.indptr[1:-1]]], minlength=observations.boards
+        )
+        most, before = int(counts.max()) + 1, starts_of(counts)
+        local = (each.level - observations.per_side(before[observations.board])).clip(0)
+        keys, competitor = grouped(competitor * most + local, len(entity) * most)
+        earlier, local = np.divmod(keys, most)
+        entity = entity[earlier]
+        levels = [*(level[earlier] for level in levels), (local + before[board[earlier]]) * (local > 0)]
+    return competitor, entity, [each.columns[level] for each, level in zip(effects, levels, strict=True)]
+
+
+def _slopes(observations: Observations, covariate: Covariate, component: Ints) -> Effects:
+    """One parameter for each board that has the covariate, with a column over the entities."""
+    known = np.flatnonzero(covariate.known)
+    values, component = covariate.values[known], component[known]
+    values = values - ratios(sums(component, values, 0), np.bincount(component).astype(float))[component]
+    boards, board = grouped(observations.entity_board[known], observations.boards)
+    columns = table(covariate.known.astype(int), board, len(boards), values)
+    return Effects(
+        known, columns, boards, *np.outer([covariate.mean, covariate.deviation], np.ones(len(boards)))
+    )
+
+
+def _groups(
+    observations: Observations,
+    component: Ints,
+    entity: Ints,
+    design: csr_array | None,
+    innovation: csr_array | None,
+    others: list[Effects],
+) -> Ints:
+    """The components of a board that share its effects are one group. Each other one is its own."""
+    if design is None or innovation is None:
+        return component
+    shares = np.zeros(len(component), bool)
+    shares[component[entity[np.diff(design.indptr) > 1]]] = True
+    shares[component[np.diff(innovation.indptr) > 1]] = True
+    labels = np.where(shares[component], observations.entity_board, observations.boards + component)
+    return grouped(
+        np.concatenate([labels, *(each.board for each in others)]), observations.boards + len(labels)
+    )[1]
+
+
+def _links(
+    observations: Observations, weight: Floats, pairs: Pairs | None, entity: Ints
+) -> Iterator[tuple[Ints, Ints]]:
+    """Entities that met, or were displayed together. The first links join most, and spare the rest."""
+    at_once = max(_LINKS_AT_ONCE, 4 * observations.entities)
+    if pairs:
+        for part in range(parts := len(pairs) // at_once + 1):
+            yield entity.take(pairs.first[part::parts]), entity.take(pairs.second[part::parts])
+    listed = (
+        (observations.kind == PICK) & (weight > 0) & (observations.decides | ~observations.answers_request)
+    )
+    if listed.any():
+        follows = observations.per_side(listed)
+        follows[observations.starts] = False
+        for start in range(1, len(follows), at_once):
+            sides = np.flatnonzero(follows[start : start + at_once]) + start
+            yield observations.entity.take(sides - 1), observations.entity.take(sides)
+
+
+def _components(labels: Ints, links: Iterator[tuple[Ints, Ints]]) -> Ints:
+    size = len(labels)
+    for first, second in links:
+        first, second = labels.take(first), labels.take(second)
+        if len(apart := np.flatnonzero(first != second)):
+            graph = coo_array((np.ones(len(apart), bool), (first[apart], second[apart])), shape=(size, size))
+            labels = connected_components(graph, directed=False)[1].take(labels)
+    _, lowest, places = np.unique(labels, return_index=True, return_inverse=True)
+    return np.asarray(lowest[places])

@@ -1,12 +1,16 @@
-"""How far each judge can be trusted, from how their votes agree with the ratings fitted without them."""
+"""How far each judge counts."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from streamrank.arrays import Floats, Ints, grouped, sums
-from streamrank.models.design import Design
-from streamrank.models.problem import Solution, attenuation, logistic
+from streamrank.arrays import Floats, grouped, ratios, sums
+from streamrank.models import contests
+from streamrank.models.design import Sides
+from streamrank.models.likelihood import attenuation
+from streamrank.models.observations import COMPARISON, PICK, Observations
+from streamrank.models.terms import judges_of, numbered
 
 # Kinds of judge: the share of judges expected to be of that kind, the weight that their votes deserve,
 # and their chance of picking the first entity, as base + slope * (an honest judge's chance - 1/2).
@@ -20,59 +24,68 @@ _KINDS = np.array(
         (0.01, 0.0, 0.02, 0.0),  # always the second
     ]
 )
+# One user's clicks count for at most this many times those of the board's median user.
+_MOST_VOICE = 2
 
 
-class Judges(NamedTuple):
-    """One item a judge. Number 0 in the ledger stands for all the votes without one."""
+class Trust(NamedTuple):
+    """One item an observation, about its judge. Votes without a judge have weight 1."""
 
-    numbers: Ints
     weight: Floats
-    # The share of their decided votes that went the way of the others' ratings.
+    # The share of the judge's decided votes that went the way of the others' ratings.
     agreement: Floats
 
 
-def assess(design: Design, solution: Solution, fitted_weight: Floats) -> Judges:
-    """`solution` was fitted to the pairs at `fitted_weight`, which includes any earlier judgement."""
-    pairs, judge, count = design.pairs, design.judge, len(design.judges)
-    lean = design.leans(solution.x)
-    gap, variance = _without_own_votes(design, solution, fitted_weight, lean)
-    if design.sided is not None:
-        # A judge's own lean is no excuse; only the board's is.
-        lean[design.sided] = -design.effects(solution.x)[design.positions]
-    edge = logistic(attenuation(variance) * (gap + lean)) - 0.5
-    evidence = pairs.weight.clip(max=1)
+def voices(observations: Observations) -> Floats | float:
+    """What is left of each observation's weight, once no user of a board can outvote many by clicking on."""
+    clicked = np.flatnonzero(
+        (observations.kind == PICK) & ~observations.answers_request & observations.decides
+    )
+    if observations.judge is None or not len(clicked):
+        return 1.0
+    labels, count = observations.judge[clicked], observations.count[clicked]
+    user, board = numbered(observations.board[clicked], labels)
+    lists = sums(user, count, len(board))
+    # Each list without a user is taken to come from a user of its own.
+    users = np.ones(len(board))
+    strangers = user[labels == 0]
+    users[strangers], lists[strangers] = lists[strangers], 1
+    order, of_board = np.lexsort((lists, board)), sums(board, users, observations.boards)
+    middle = users[order].cumsum().searchsorted(of_board.cumsum() - of_board / 2)
+    share = np.ones(len(observations))
+    share[clicked] = (_MOST_VOICE * lists[order].take(middle, mode="clip")[board] / lists).clip(max=1)[user]
+    return share
+
+
+def assess(observations: Observations, weight: Floats, sides: Sides) -> Trust:
+    """Scores each judge against the ratings without their own votes, found by one Newton step.
+
+    `weight` is each observation's before any such judgement.
+    """
+    labels = judges_of(observations)
+    judge, boards = numbered(observations.board, labels)
+    count, entity, size = len(boards), observations.entity, observations.entities
+    cells, cell = grouped(observations.per_side(judge) * size + entity, count * size)
+    others = sides.precision[entity] - sums(cell, sides.information, len(cells))[cell]
+    variance = 1 / np.maximum(others, 1e-6 * sides.precision[entity])
+    logit = sides.logit - sums(cell, sides.score, len(cells))[cell] * variance
+
+    duels = contests.duels(observations)
+    of_duel, score, gap = judge[duels.observation], duels.score, logit[duels.first] - logit[duels.second]
+    edge = expit(attenuation(variance[duels.first] + variance[duels.second]) * gap) - 0.5
+    # A weight does not make one vote many, as evidence of its judge.
+    evidence = duels.weight.clip(max=1) * np.minimum(weight, observations.count)[duels.observation]
+    # Only a comparison has sides: in a pair out of a list, the first is the winner.
+    compared = observations.kind[duels.observation] == COMPARISON
     belief = np.empty((len(_KINDS), count))
     for kind, (share, _, base, slope) in enumerate(_KINDS):
-        # Only a comparison has sides: in a pair out of a list, the first is the winner.
-        chance = slope * edge + 0.5
-        chance[: pairs.comparisons] += base - 0.5
-        likelihood = pairs.score * np.log(chance) + (1 - pairs.score) * np.log1p(-chance)
-        belief[kind] = np.log(share) + sums(judge, evidence * likelihood, count)
-    belief = np.exp(belief - belief.max(0))
+        chance = slope * edge + 0.5 + compared * (base - 0.5)
+        likelihood = score * np.log(chance) + (1 - score) * np.log1p(-chance)
+        belief[kind] = np.log(share) + sums(of_duel, evidence * likelihood, count)
+    belief = np.exp(belief - belief.max(0, initial=-np.inf))
     # Scaled so that a judge of whom nothing is known keeps the full weight.
-    deserved = (_KINDS[:, 1] @ belief / belief.sum(0) / (_KINDS[:, 1] @ _KINDS[:, 0])).clip(0, 1)
-    deserved[design.judges == 0] = 1
-    decided = pairs.weight * (pairs.score != 0.5)
-    agreed = sums(judge, decided * (0.5 + np.sign(gap.round(6)) * (pairs.score - 0.5)), count)
-    total = sums(judge, decided, count)
-    return Judges(design.judges, deserved, np.divide(agreed, total, out=np.full(count, 0.5), where=total > 0))
-
-
-def _without_own_votes(
-    design: Design, solution: Solution, weight: Floats, lean: Floats
-) -> tuple[Floats, Floats]:
-    """Each pair's gap and its variance, after one Newton step that takes its judge's votes out."""
-    pairs, x = design.pairs, solution.x
-    chance, flattening = pairs.outlook(x, solution.variance, lean)
-    pull, firmness = weight * (pairs.score - chance), weight * flattening * chance * (1 - chance)
-    entity = np.append(pairs.first, pairs.second)
-    pull, firmness = np.append(pull, -pull), np.tile(firmness, 2)
-    cells, cell = grouped(
-        np.tile(design.judge, 2) * pairs.entities + entity, len(design.judges) * pairs.entities
-    )
-    others_pull = sums(entity, pull, pairs.entities)[entity] - sums(cell, pull, len(cells))[cell]
-    others_firmness = sums(entity, firmness, pairs.entities)[entity] - sums(cell, firmness, len(cells))[cell]
-    variance = 1 / (others_firmness.clip(0) + 1 / solution.width2[entity])
-    strength = (others_firmness * x[entity] + others_pull) * variance
-    half = len(pairs.first)
-    return strength[:half] - strength[half:], variance[:half] + variance[half:]
+    deserved = (_KINDS[:, 1, None] * belief).sum(0) / belief.sum(0) / (_KINDS[:, 1] @ _KINDS[:, 0])
+    decided = duels.weight * weight[duels.observation] * (score != 0.5)
+    agreed = sums(of_duel, decided * (0.5 + np.sign(gap.round(6)) * np.sign(score - 0.5) / 2), count)
+    agreement = ratios(agreed, sums(of_duel, decided, count), otherwise=0.5)
+    return Trust(np.where(labels == 0, 1, deserved.clip(0, 1)[judge]), agreement[judge])

@@ -1,123 +1,182 @@
-"""The Bradley-Terry iteration, over any number of independent groups of one size.
+"""Finds the strengths, the prior's width and the dispersion together.
 
-Each step is a Newton step on strengths whose gaps are flattened by their own doubt, then an update of
-the prior's width from the evidence. The start is fixed, so the result depends on the votes alone.
+Each round is a Newton step, solved by conjugate gradients, and then an update of the rest. Groups of every
+size go through the same rounds from the same start, so the result depends on a group's own votes alone.
 """
 
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from streamrank.arrays import Floats, Ints, Mask, pieces, sums
-from streamrank.models.luce import Luce
-from streamrank.models.problem import SIGNS, START_WIDTH2, Problem, flattened, logistic
+from streamrank.arrays import Floats, Ints, Mask, maxima, ratios, sums
+from streamrank.models.anderson import Anderson
+from streamrank.models.posterior import Posterior
 
-_MAX_STEPS = 25
-_LONGEST_STEP = 2.0
-# Far from the field, an entity's doubt and its flattening can swing each other ever wider.
-_DAMPED_FROM, _DAMPED_PACE = 8, 0.5
-_WIDTH2_RANGE = (0.25**2, 6.0**2)
-# A group stops once no strength moves by more than this share of its standard deviation.
+# The expected variance counts as much as this many entities of known strength.
+_EXPECTED_FROM = 3.0
+_VARIANCE_RANGE = (0.25**2, 6.0**2)
+# Ties lower the dispersion as if there had also been eight decided votes between equals.
+_DECIDED, _LEAST_DISPERSION = 2.0, 0.1
+MOST_ROUNDS, _MOST_ITERATIONS = 300, 2_000
+# A group stops once no parameter moves by more than this share of its standard deviation.
 _SETTLED = 0.003
-_DROPPED_AT = 0.7
+_ACCELERATED_FROM = 2
+# A group that takes this much work is spared the further rounds that small ones may need.
+_ALONE_FROM = 100_000
 
 
-class Stack(NamedTuple):
-    """Slots index the flattened (groups, size) array of parameters."""
+@dataclass
+class Mode:
+    """Where a posterior's groups have come to."""
 
-    slots: tuple[Ints, ...]
-    wins: Floats
-    total: Floats
-    offset: Floats | None
-    # (groups, size): the prior precision of an effect, and 0 for an entity.
-    effects: Floats
-    component: Ints
-    component_size: Ints
-    is_capped: bool
-    # Only in a stack of one group.
-    luce: Luce | None = None
+    # One item a parameter; and one an entity: its variance given all the others.
+    x: Floats
+    variance: Floats
+    # One item a group.
+    prior_variance: Floats
+    dispersion: Floats
+    last_move: Floats
 
+    @classmethod
+    def start(cls, posterior: Posterior) -> Self:
+        x, ones = posterior.mean.copy(), np.ones(posterior.groups)
+        x[: posterior.entities] -= posterior.innovation(x)
+        return cls(x, np.zeros(posterior.entities), posterior.expected_variance.copy(), ones, np.inf * ones)
 
-_Paired = TypeVar("_Paired", Problem, Stack)
+    @property
+    def converged(self) -> Mask:
+        return self.last_move <= _SETTLED
 
+    def gradient(self, posterior: Posterior) -> Floats:
+        """Also moves the posterior here."""
+        return posterior.move_to(self.x, self.variance, self.prior_variance, self.dispersion)
 
-def with_pairs(whole: _Paired, kept: Mask) -> _Paired:
-    """The same, with only some of its pairs."""
-    slots = tuple(slot[kept] for slot in whole.slots)
-    offset = None if whole.offset is None else whole.offset[kept]
-    return whole._replace(slots=slots, wins=whole.wins[kept], total=whole.total[kept], offset=offset)
+    def only(self, posterior: Posterior, groups: Mask) -> "Mode":
+        return Mode(*(column[groups[owner]] for column, owner in self._columns(posterior)))
 
+    def apart(self, posterior: Posterior, batch: Ints) -> Iterator[tuple[Mask, Posterior, "Mode"]]:
+        """The groups of each batch number, with their part of the posterior and of this."""
+        for number in (numbers := np.unique(batch)):
+            groups = batch == number
+            whole = len(numbers) == 1
+            yield groups, posterior if whole else posterior.only(groups), self.only(posterior, groups)
 
-class Curvature(Protocol):
-    """The Hessian of a stack, and as much of its inverse as its size allows."""
-
-    def follow(self, stack: Stack) -> None:
-        """Takes the stack's pairs, which may be fewer than before."""
-
-    def solve(self, pairs: Floats, diagonal: Floats, gradient: Floats, moving: Mask) -> tuple[Floats, Floats]:
-        """The Newton step and the variances, given each pair's curvature and the Hessian's diagonal."""
-
-    def gap_variance(self, piece: slice) -> Floats:
-        """Of the gap between each pair's entities, as of the last `solve`."""
-
-    def centred_variance(self) -> Floats:
-        """Of each parameter less its component's mean, as of the last `solve`."""
-
-
-def iterate(stack: Stack, curvature: Curvature) -> tuple[Floats, Floats, Floats]:
-    """The parameters, their variances and their prior variances, each shaped (groups, size)."""
-    is_entity = stack.effects == 0
-    x, variance = np.zeros((2, *is_entity.shape))
-    doubt = np.zeros(x.shape[1])
-    width2 = np.full((len(x), 1), START_WIDTH2)
-    moving, carried = np.ones(len(x), bool), len(x)
-    residual, pairs, doubts = np.zeros((3, len(stack.wins)))
-    for step_number in range(_MAX_STEPS):
-        pace = 1.0 if step_number < _DAMPED_FROM else _DAMPED_PACE
-        for piece in pieces(len(pairs)):
-            if step_number:
-                doubts[piece] += pace * (curvature.gap_variance(piece) - doubts[piece])
-            logits, flattening = flattened(_logits(stack, x.ravel(), piece), doubts[piece], stack.is_capped)
-            chance = logistic(logits)
-            expected = stack.total[piece] * chance
-            residual[piece] = stack.wins[piece] - expected
-            pairs[piece] = expected * (1 - chance) * flattening
-        prior = is_entity / width2 + stack.effects
-        gradient, diagonal = -prior * x, prior.copy()
-        for sign, slot in zip(SIGNS, stack.slots, strict=False):
-            gradient += sign * sums(slot, residual, x.size).reshape(x.shape)
-            diagonal += sums(slot, pairs, x.size).reshape(x.shape)
-        if stack.luce:
-            doubt += pace * (variance[0] - doubt)
-            stack.luce.move_to(x[0], doubt)
-            gradient += stack.luce.gradient.T
-            diagonal += stack.luce.diagonal.T
-        # The slight excess keeps the Hessian invertible under huge weights.
-        step, variance = curvature.solve(pairs, diagonal * (1 + 1e-13), gradient, moving)
-        step *= moving[:, None] * _LONGEST_STEP / abs(step).max(1, keepdims=True, initial=_LONGEST_STEP)
-        x += step
-        determined = (is_entity * (1 - variance / width2)).sum(1, keepdims=True)
-        fitted = ((is_entity * x * x).sum(1, keepdims=True) + START_WIDTH2) / (determined + 1)
-        width2 = np.where(moving[:, None], fitted.clip(*_WIDTH2_RANGE), width2)
-        if step_number:
-            moving &= (step * step * diagonal).max(1) > _SETTLED**2
-        if not moving.any():
-            break
-        # The slowest groups take twice the steps of most, and need not drag the others' pairs along.
-        if moving.sum() < _DROPPED_AT * carried:
-            kept, carried = moving[stack.slots[0] // x.shape[1]], int(moving.sum())
-            stack, doubts, residual, pairs = (
-                with_pairs(stack, kept),
-                doubts[kept],
-                residual[kept],
-                pairs[kept],
+    def move(self, posterior: Posterior, groups: Mask, part: "Mode", share: Floats | None = None) -> None:
+        """Takes those groups to `part`, or that share of the way."""
+        for (column, owner), values in zip(self._columns(posterior), vars(part).values(), strict=True):
+            kept = groups[owner]
+            column[kept] = (
+                values if share is None else column[kept] + share[owner[kept]] * (values - column[kept])
             )
-            curvature.follow(stack)
-    return x, curvature.centred_variance(), 1 / (is_entity / width2 + stack.effects)
+
+    def _columns(self, posterior: Posterior) -> Iterator[tuple[Floats, Ints]]:
+        """Each, with the group of each of its items."""
+        each = np.arange(posterior.groups)
+        return zip(
+            vars(self).values(), (posterior.group, posterior.entity_group, each, each, each), strict=True
+        )
 
 
-def _logits(stack: Stack, x: Floats, piece: slice) -> Floats:
-    logits = x.take(stack.slots[0][piece]) - x.take(stack.slots[1][piece])
-    if stack.offset is not None:
-        logits += stack.offset[piece] + x.take(stack.slots[2][piece]) - x.take(stack.slots[3][piece])
-    return logits
+def climb(posterior: Posterior, mode: Mode) -> None:
+    """Moves `mode` until each group has converged, or has had all its rounds."""
+    batch = np.where(posterior.work >= _ALONE_FROM, np.arange(posterior.groups), -1)
+    for groups, part, at in mode.apart(posterior, batch):
+        _Climb(part, at).finish()
+        mode.move(posterior, groups, at)
+
+
+class _Climb:
+    def __init__(self, posterior: Posterior, mode: Mode) -> None:
+        self._posterior, self._mode, self._entities = posterior, mode, slice(posterior.entities)
+        self._owner = np.concatenate([posterior.group, posterior.entity_group, np.arange(posterior.groups)])
+        self._anderson = Anderson(self._owner, posterior.groups)
+        self._change, self._pace = np.zeros(posterior.entities), np.ones(posterior.entities)
+
+    def finish(self) -> None:
+        for number in range(MOST_ROUNDS):
+            if self._mode.converged.all():
+                return
+            before = self._coordinates() if number >= _ACCELERATED_FROM else None
+            self._round(~self._mode.converged, is_early=before is None)
+            if before is not None:
+                self._accelerate(before)
+
+    def _round(self, moving: Mask, *, is_early: bool) -> None:
+        posterior, mode, group, groups = self._posterior, self._mode, self._posterior.group, len(moving)
+        gradient = mode.gradient(posterior) * moving[group]
+        steps, solved = solve(posterior, gradient[:, None], mode.last_move.clip(0.01, 0.1)[:, None])
+        step, widest = steps[:, 0], np.ones(groups)
+        for part in posterior.parts:
+            competitor, move = part.moves(posterior.design(step))
+            widest = np.maximum(widest, maxima(posterior.competitor_group.take(competitor), move, groups))
+        # A logistic's curvature changes by at most exp(move), so a step of this length cannot overshoot far.
+        mode.x += step * ((1 + np.log(widest)) / widest)[group]
+        unrest = self._follow_variances(moving, is_early)
+        if posterior.pairs and posterior.tied.any():
+            spread = sums(posterior.pair_group, posterior.pairs.spread, groups)
+            dispersion = (1 - posterior.tied / (spread + _DECIDED)).clip(_LEAST_DISPERSION)
+            mode.dispersion = np.where(moving, dispersion, mode.dispersion)
+        move = np.maximum(maxima(group, abs(step) * np.sqrt(posterior.diagonal), groups), unrest)
+        mode.last_move = np.where(moving, np.maximum(move, ~solved[:, 0]), mode.last_move)
+
+    def _follow_variances(self, moving: Mask, is_early: bool) -> Floats:
+        """MacKay's (1992) update of the prior's width by the evidence. Says how far variances still move."""
+        posterior, mode, group = self._posterior, self._mode, self._posterior.entity_group
+        precision, prior_precision = (
+            posterior.diagonal[self._entities],
+            posterior.prior_diagonal[self._entities],
+        )
+        # How far the votes, and not the prior, determine each strength. None determines a component's mean.
+        determined = (1 - prior_precision / precision) * (1 - 1 / posterior.component_size)
+        squares = sums(group, posterior.innovation(mode.x) ** 2, len(moving))
+        fitted = (squares + _EXPECTED_FROM * posterior.expected_variance) / (
+            sums(group, determined, len(moving)) + _EXPECTED_FROM
+        )
+        fitted = np.where(moving, fitted.clip(*_VARIANCE_RANGE), mode.prior_variance)
+        variance = 1 / (precision + (mode.prior_variance / fitted - 1)[group] * prior_precision)
+        change = (variance - mode.variance) * moving[group]
+        if not is_early:
+            # Far from the field, an entity's variance and its attenuation can swing each other ever wider.
+            self._pace = (self._pace * np.where(change * self._change < 0, 0.6, 1.15)).clip(max=1)
+        self._change, mode.prior_variance = change, fitted
+        mode.variance += self._pace * change
+        unrest: Floats = 0.1 * maxima(group, abs(change) / variance, len(moving))
+        return unrest
+
+    def _coordinates(self) -> Floats:
+        return np.concatenate([self._mode.x, np.log(self._mode.variance), np.log(self._mode.prior_variance)])
+
+    def _accelerate(self, before: Floats) -> None:
+        """The scale, the variances and the width chase each other slowly where votes are few."""
+        posterior, mode = self._posterior, self._mode
+        scale = np.append(np.sqrt(posterior.diagonal), np.ones(posterior.entities + posterior.groups))
+        jump = self._anderson.jump(before, self._coordinates(), scale) * ~mode.converged[self._owner]
+        mode.x += jump[: len(mode.x)]
+        factor = np.exp(jump[len(mode.x) :])
+        mode.variance *= factor[self._entities]
+        mode.prior_variance = (mode.prior_variance * factor[posterior.entities :]).clip(*_VARIANCE_RANGE)
+
+
+def solve(posterior: Posterior, targets: Floats, tolerance: Floats | float) -> tuple[Floats, Mask]:
+    """The Hessian's inverse times each column; and for each group and column, whether it was reached.
+
+    These are conjugate gradients for every group and column in one pass, which SciPy's `cg` cannot do.
+    """
+    group, nearly_inverse = posterior.group, posterior.preconditioner()
+    solution, residual = np.zeros(targets.shape), targets.copy()
+    direction = nearly_inverse(residual)
+    error = posterior.totals(residual * direction)
+    enough = np.maximum(tolerance**2 * error, 1e-16)
+    for _ in range(_MOST_ITERATIONS):
+        if not (going := error > enough).any():
+            break
+        product = posterior.times(direction)
+        length = ratios(error * going, posterior.totals(direction * product)).take(group, axis=0)
+        solution += length * direction
+        residual -= length * product
+        scaled = nearly_inverse(residual)
+        error, previous = posterior.totals(residual * scaled), error
+        direction = scaled + ratios(error * going, previous).take(group, axis=0) * direction
+    return solution, error <= enough

@@ -50,7 +50,7 @@ class Checkpoints:
 
     async def restore(self, table: dict[bytes, bytes]) -> Identity | None:
         """Loads the checkpoint into the empty fold, if it is good, and deletes the chunks not in use."""
-        partition = self._fold.lens.partition
+        partition = self._fold.partition
         try:
             manifest = await self._manifest(table)
             keys = _chain(table, manifest.head)
@@ -96,7 +96,7 @@ class Checkpoints:
         if manifest.version != _VERSION:
             raise _Unusable("the checkpoint is from another version")
         same_layout = manifest.partitions == self._log.partitions
-        if not (same_layout and await manifest.identity.holds_in(self._log, self._fold.lens.partition)):
+        if not (same_layout and await manifest.identity.holds_in(self._log, self._fold.partition)):
             raise _Unusable("the checkpoint is of another log")
         return manifest
 

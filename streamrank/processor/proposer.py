@@ -126,7 +126,7 @@ class Proposer:
         cost = self._lanes.cost(board)
         if lane_of(cost) != LIGHT:
             return cost
-        size = board.evidence.settings.list_size
+        size = board.settings.list_size
         return cost + _S_A_PAIR * _wanted(board, board.entities) * size * (size - 1) / 2
 
     def _expired(self, now: float) -> list[Request]:

@@ -69,8 +69,12 @@ def _events(prefix: str) -> dict[str, Schema]:
     found["Ordering"]["properties"]["order"]["items"]["uniqueItems"] = True
     found["Retraction"]["oneOf"] = [_given("event"), _given("of_judge")]
     found["SettingsChange"]["properties"]["settings"] = {"$ref": f"{prefix}Settings"}
-    settings = found["Settings"]
-    settings["properties"] = {key: _nullable(value) for key, value in settings["properties"].items()}
+    settings, defaults = found["Settings"], msgspec.json.decode(msgspec.json.encode(Settings()))
+    settings["properties"]["control"]["uniqueItems"] = True
+    found["Pool"].pop("required")
+    settings["properties"] = {
+        key: _nullable(value, defaults[key]) for key, value in settings["properties"].items()
+    }
     settings["description"] += " A key left out keeps its value, and null resets it."
     del settings["required"]
     return found | {
@@ -111,10 +115,10 @@ def _outputs(prefix: str) -> dict[str, Schema]:
     return found | {"SettingsInForce": in_force}
 
 
-def _nullable(schema: Schema) -> Schema:
+def _nullable(schema: Schema, default: Any) -> Schema:
     if _NULL in schema.get("anyOf", ()):
         return schema
-    default = schema.pop("default")
+    schema.pop("default", None)
     return {"anyOf": [schema, _NULL], "default": default}
 
 

@@ -1,11 +1,12 @@
 """Judges who answer as those in a vote file did."""
 
 import numpy as np
+from scipy.special import expit
 
 from streamrank.arrays import grouped, sums
 from streamrank.engine.evidence import Evidence
 from streamrank.errors import StreamrankError
-from streamrank.models.problem import logistic
+from streamrank.models.observations import COMPARISON
 from streamrank.simulation.judges import Logistic
 
 
@@ -18,13 +19,15 @@ class Recording:
         if len(members) < 2:
             raise StreamrankError("the file has no votes between two entities, so no judges to resample")
         self.strengths = {names[entity]: float(fit.strength[entity]) for entity in members.tolist()}
-        _, a, b, score, _ = evidence.votes.comparisons()
+        observations = evidence.observations(merged=False)
+        sides = observations.starts[observations.kind == COMPARISON]
+        a, b, score = observations.entity[sides], observations.entity[sides + 1], observations.outcome[sides]
         first, second, score = np.minimum(a, b), np.maximum(a, b), np.where(a < b, score, 1 - score)
         # Each pair's scores, for whichever is named first.
         self.scores: dict[tuple[str, str], list[float]] = {}
         for one, other, won in zip(first.tolist(), second.tolist(), score.tolist(), strict=True):
             self.scores.setdefault((names[one], names[other]), []).append(won)
-        chance = logistic(fit.strength[first] - fit.strength[second])
+        chance = expit(fit.strength[first] - fit.strength[second])
         # The chance of a tie between equals. It falls to 0 as a pair gets lopsided.
         self.ties = min(float((score == 0.5).sum() / (2 * np.minimum(chance, 1 - chance).sum() + 1e-9)), 1.0)
         # How far two votes on one pair agree beyond what the ratings explain: their residuals' correlation.
@@ -51,7 +54,7 @@ class Resampled(Logistic):
         weight = len(scores) * recording.quirks
         if random.random() * (weight + 1 - recording.quirks) < weight:
             score = random.choice(scores)
-            return "tie" if score == 0.5 else "a" if score != swapped else "b"
+            return "tie" if score == 0.5 else "a" if (score > 0.5) != swapped else "b"
         chance, luck = self.chance(first, second), random.random()
         half_tie = recording.ties * min(chance, 1 - chance)
         return "tie" if abs(luck - chance) < half_tie else "a" if luck < chance else "b"

@@ -8,7 +8,7 @@ from scipy.stats import kendalltau
 
 from streamrank.board import Board
 from streamrank.messages.outputs import Ranking
-from streamrank.models.problem import POINTS_PER_LOGIT
+from streamrank.models.base import POINTS_PER_LOGIT
 from streamrank.simulation.judges import Judges, Logistic
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamrank.arrays import Ints, spans
 from streamrank.messages import kinds
+from streamrank.messages.events import EVERY_BOARD
 from streamrank.store.columns import HASH, text_hash
 from streamrank.store.ledger import BoardRows, Ledger
 
@@ -19,17 +20,28 @@ _DETAILED = kinds.DESCRIPTIONS | kinds.CONTROLS
 _MENTION = np.dtype([("name", HASH), ("mark", "<u2")])
 
 
-def digests(ledger: Ledger, tracks: Sequence[BoardRows], shared: BoardRows) -> list[str]:
-    """`shared` holds the `*` events. How they interleave with a board's own changes no ranking."""
-    *own, last = _chains(ledger, [*tracks, shared])
+def digests(ledger: Ledger, boards: Sequence[str]) -> list[str]:
+    """The `*` events are chained apart from each board's own."""
+    with ledger.lock:
+        *own, last = _chains(ledger, [ledger.boards[board] for board in (*boards, EVERY_BOARD)])
     return [sha256(chain + last).hexdigest() for chain in own]
+
+
+def catch_up(ledger: Ledger, board: str) -> None:
+    """Hashes the board's whole blocks, and lets the fold go on between them."""
+    _absorb(ledger, ledger.boards[board])
+
+
+def _absorb(ledger: Ledger, track: BoardRows) -> None:
+    while len(track.rows) - track.hashed[0] >= _BLOCK_EVENTS:
+        with ledger.lock:
+            done, state = track.hashed
+            track.hashed = done + _BLOCK_EVENTS, sha256(state + next(_next_blocks(ledger, [track]))).digest()
 
 
 def _chains(ledger: Ledger, tracks: Sequence[BoardRows]) -> list[bytes]:
     for track in tracks:
-        while len(track.rows) - track.hashed[0] >= _BLOCK_EVENTS:
-            done, state = track.hashed
-            track.hashed = done + _BLOCK_EVENTS, sha256(state + next(_next_blocks(ledger, [track]))).digest()
+        _absorb(ledger, track)
     blocks = zip(tracks, _next_blocks(ledger, tracks), strict=True)
     return [sha256(track.hashed[1] + block).digest() if block else track.hashed[1] for track, block in blocks]
 

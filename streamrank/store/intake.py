@@ -48,9 +48,9 @@ def append(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int
 
 
 def _take(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> int:
-    if ledger.sought_ids:
+    if sought := ledger.shared_controls.by_event:
         for board, event_id in map(ev.split_identity, filter(None, batch.identities)):
-            if event_id in ledger.sought_ids:
+            if event_id in sought:
                 ledger.boards[board].found_ids = None
     known = ledger.keys.add(batch.identities, ledger.size)
     if not known:
@@ -131,17 +131,19 @@ def _attach(ledger: Ledger, batch: EventBatch, is_one_board: bool, rows: range, 
         own = boards[batch.boards[0]]
         own.rows.add(rows)
         own.offset = batch.offsets[-1]
+        own.mentions += len(batch.names)
         if as_of:
             own.as_of = max(own.as_of, max(as_of))
         own.entities.add_numbers(batch.names, ledger.members)
         return
     numberings = []
-    for board, row, offset, time in zip(
-        batch.boards, rows, batch.offsets, as_of or repeat(-NO_TIME), strict=False
+    for board, row, offset, size, time in zip(
+        batch.boards, rows, batch.offsets, batch.sizes, as_of or repeat(-NO_TIME), strict=False
     ):
         own = boards[board]
         own.rows.append(row)
         own.offset = offset
+        own.mentions += size
         if time > own.as_of:
             own.as_of = time
         numberings.append(own.entities.numbers)

@@ -11,13 +11,17 @@ from threading import RLock
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
-from streamrank.arrays import Ints
+from streamrank.arrays import Floats, Ints, grouped, spans
 from streamrank.messages import kinds
+from streamrank.messages.events import EVERY_BOARD
+from streamrank.messages.settings import Settings
 from streamrank.store.batch import NO_TIME
 from streamrank.store.columns import HASH, Column, OptionalColumn, Symbols
 from streamrank.store.keys import KEY_BYTES, KeyIndex
+from streamrank.store.tags import TagIndex, labels
 
 LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", HASH)])
 
@@ -25,20 +29,21 @@ LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", HASH)])
 class BoardRows:
     """One board's part of the ledger."""
 
-    __slots__ = ("as_of", "control_rows", "entities", "found_ids", "hashed", "offset", "rows")
+    __slots__ = ("as_of", "control_rows", "entities", "found_ids", "hashed", "mentions", "offset", "rows")
 
     def __init__(self) -> None:
         self.rows = Column("I")
         # Those of the rows that are settings or retractions.
         self.control_rows = array("I")
         self.entities = Symbols()
+        self.mentions = 0
         # The last record that named the board, accepted or not.
         self.offset = -1
         # The latest append time among the rows.
         self.as_of = -NO_TIME
         # How many rows the digest has absorbed for good, and its state there.
         self.hashed = (0, bytes(32))
-        # A cache: how many of the ledger's `sought_ids` were looked up here, and the rows of those found.
+        # A cache: how many of the ids that `*` retractions name were looked up here, and the rows found.
         self.found_ids: tuple[int, dict[str, int]] | None = None
 
 
@@ -48,13 +53,26 @@ class _Boards(dict[str, BoardRows]):
         return track
 
 
+class Said:
+    """What the first `rows` of a board's control rows say."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        # Each settings event with its row, and all of them merged.
+        self.changes: list[tuple[int, dict[str, Any]]] = []
+        self.merged: dict[str, Any] = {}
+        # The rows of the retractions, by the id or the judge that they name.
+        self.by_event: dict[str, list[int]] = {}
+        self.by_judge: dict[str, list[int]] = {}
+
+
 class Ledger:
     def __init__(self) -> None:
         # Held while the columns grow, and while another thread reads them.
         self.lock = RLock()
         self.boards = _Boards()
-        # The ids that `*` retractions name.
-        self.sought_ids: dict[str, None] = {}
+        # A cache of what the `*` rows say.
+        self.shared_controls = Said()
         self.size = 0
         self.keys = KeyIndex()
         self.kind = Column("B")
@@ -64,6 +82,7 @@ class Ledger:
         self.answers_request = Column("B")
         self.judge, self.judges = OptionalColumn("I"), Symbols("")
         self.tags, self.tag_sets = OptionalColumn("I"), Symbols("")
+        self.tag_index = TagIndex(self.tag_sets)
         # Row r mentions the entities in members[bound[r] : bound[r + 1]], by their number on its board.
         self.bound = Column("I", [0])
         self.members = Column("I")
@@ -94,8 +113,53 @@ class Ledger:
         starts = self.bound.take(rows).astype(np.int64)
         return starts, self.bound.take(rows + 1) - starts
 
-    def rows_of_kind(self, kind: int, rows: Sequence[int]) -> list[int]:
-        return [row for row in rows if self.kind[row] == kind]
+    def names(self) -> list[str]:
+        """The boards that have events."""
+        with self.lock:
+            return [name for name, own in self.boards.items() if own.rows and name != EVERY_BOARD]
+
+    def has(self, board: str) -> bool:
+        own = self.boards.get(board)
+        return own is not None and bool(own.rows) and board != EVERY_BOARD
+
+    def read(self, column: Column | OptionalColumn, indexes: Ints) -> NDArray[Any]:
+        with self.lock:
+            return column.take(indexes)
+
+    def tags_at(self, row: int) -> dict[str, str]:
+        tags: dict[str, str] = orjson.loads(self.tag_sets.texts[self.tags[row]] or "{}")
+        return tags
+
+    def tasks_of(self, rows: Ints, settings: Settings) -> Ints:
+        """The label of each row's task, or 0."""
+        tag_sets, places = grouped(self.tags.take(rows), len(self.tag_sets.numbers))
+        task = np.zeros(len(tag_sets), np.int64)
+        for key in settings.task_tags:
+            task = np.where(task, task, self.tag_index.values(key, tag_sets))
+        return task.take(places)
+
+    def pools_of(self, rows: Ints, settings: Settings) -> Ints:
+        """The place of each row's pool among those that the settings name, from 1; or 0."""
+        pool = np.zeros(len(rows), np.int64)
+        if settings.pools:
+            values = self.tag_index.values("pool", self.tags.take(rows))
+            for number, name in enumerate(labels(settings.pools), 1):
+                pool[values == name] = number
+        return pool
+
+    def differences(self, rows: Ints, features: Sequence[str]) -> Floats:
+        """For each row and feature, `a`'s number less `b`'s; or 0."""
+        owners = np.array(self.feature_rows, np.int64)
+        starts = owners.searchsorted(rows)
+        sizes = owners.searchsorted(rows, "right") - starts
+        found = np.zeros((len(rows), len(features)))
+        if len(items := spans(starts, sizes)):
+            place, name = np.arange(len(rows)).repeat(sizes), self.feature_name.take(items)
+            difference = self.feature_values.take(2 * items) - self.feature_values.take(2 * items + 1)
+            for column, feature in enumerate(features):
+                given = name == self.feature_names.numbers.get(feature, len(self.feature_names.numbers))
+                found[place[given], column] = difference[given]
+        return found
 
     def links_of(self, click_rows: Ints) -> NDArray[np.void]:
         return np.frombuffer(self.links, LINK).take(self._places_of(click_rows))
@@ -111,6 +175,12 @@ class Ledger:
             targets[early] = self.keys.find_all(links["impression"][places[early]])
             np.frombuffer(self._targets, np.int64)[places[early]] = targets[early]
         return targets, np.ascontiguousarray(links.take(places)["entity"]).view(np.uint64)[::2]
+
+    def clicks_on(self, impressions: Ints) -> Ints:
+        """The rows of the clicks and conversions that name those rows."""
+        click_rows = np.frombuffer(self.click_rows, np.uint32)
+        self.targets_of(click_rows[: len(self._targets)][np.frombuffer(self._targets, np.int64) < 0])
+        return click_rows[np.isin(np.frombuffer(self._targets, np.int64), impressions)].astype(np.int64)
 
     def _places_of(self, click_rows: Ints) -> Ints:
         return np.frombuffer(self.click_rows, np.uint32).searchsorted(click_rows.astype(np.uint32))
@@ -147,3 +217,37 @@ class Ledger:
 
     def actions_of(self, click_rows: Ints) -> Ints:
         return self.action.take(self._places_of(click_rows))
+
+
+class BoardSize:
+    """How large a board is now. Asking costs nothing, and needs no lock."""
+
+    __slots__ = ("_ledger", "_own", "_shared")
+
+    def __init__(self, ledger: Ledger, board: str) -> None:
+        with ledger.lock:
+            self._ledger, self._own, self._shared = ledger, ledger.boards[board], ledger.boards[EVERY_BOARD]
+
+    @property
+    def own_events(self) -> int:
+        return len(self._own.rows)
+
+    @property
+    def events(self) -> int:
+        return len(self._own.rows) + len(self._shared.rows)
+
+    @property
+    def entities(self) -> int:
+        return len(self._own.entities.numbers)
+
+    @property
+    def mentions(self) -> int:
+        return self._own.mentions
+
+    @property
+    def offset(self) -> int:
+        return max(self._own.offset, self._shared.offset)
+
+    def forget_names(self) -> None:
+        with self._ledger.lock:
+            self._own.entities.forget()

@@ -17,6 +17,7 @@ class _BoardDelta(msgspec.Struct, array_like=True, gc=False):
     rows: memoryview
     control_rows: memoryview
     entities: list[str]
+    mentions: int
     offset: int
     as_of: int
     hashed: tuple[int, bytes]
@@ -47,7 +48,7 @@ class Snapshots:
                 rows, controls, entities = self._boards.get(board, (0, 0, 0))
                 new_rows = memoryview(own.rows[rows:]), memoryview(own.control_rows[controls:])
                 names = own.entities.texts[entities:]
-                boards[board] = _BoardDelta(*new_rows, names, own.offset, own.as_of, own.hashed)
+                boards[board] = _BoardDelta(*new_rows, names, own.mentions, own.offset, own.as_of, own.hashed)
             delta = _Delta(
                 ledger.size,
                 [memoryview(column.dump(start)) for column, start in self._columns],
@@ -73,6 +74,7 @@ class Snapshots:
             own.rows.frombytes(added.rows)
             own.control_rows.frombytes(added.control_rows)
             own.entities.extend(added.entities)
+            own.mentions = added.mentions
             own.offset, own.as_of, own.hashed = added.offset, added.as_of, added.hashed
         self._mark(tuple(delta.boards))
 

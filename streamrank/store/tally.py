@@ -1,68 +1,56 @@
-"""Pair counts: how often each pair met, and who won."""
+"""Identical votes of a large board, merged and kept, so that a fit costs by distinct pairs and lists."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from streamrank.arrays import Floats, Ints, grouped, sums
-from streamrank.store.view import Votes
+from streamrank.arrays import Ints
+from streamrank.messages import kinds
+from streamrank.store.selection import Selection, observe, select
+from streamrank.store.votes import Votes
 
-# Below this many events, counting again is cheaper than keeping the counts.
-_KEEP_FROM = 20_000
-_FEW = 100
-
-
-class PairCounts(NamedTuple):
-    """Each pair once, with low < high, in order. A tie is half a win, and weights multiply."""
-
-    low: Ints
-    high: Ints
-    low_wins: Floats
-    total: Floats
-
-
-def count_pairs(first: Ints, second: Ints, first_wins: Floats, total: Floats, entities: int) -> PairCounts:
-    low = np.minimum(first, second)
-    keys = low * entities
-    keys += np.maximum(first, second)
-    wins = np.where(first == low, first_wins, total - first_wins)
-    if entities**2 <= len(keys):
-        totals = sums(keys, total, entities**2)
-        pairs: Ints = np.flatnonzero(totals)
-        return PairCounts(*np.divmod(pairs, entities), sums(keys, wins, entities**2)[pairs], totals[pairs])
-    pairs, places = grouped(keys, entities**2)
-    return PairCounts(
-        *np.divmod(pairs, entities), sums(places, wins, len(pairs)), sums(places, total, len(pairs))
-    )
+# The first this many events say how alike a board's votes are.
+SAMPLE = 20_000
+_LEAST_SAVING = 8
+_EVENTS_AT_ONCE = 500_000
 
 
 class Tally:
-    """The counts of a board's comparisons, kept between calls only where that saves time and memory."""
-
-    __slots__ = ("_kept", "_votes")
+    """Whether it merges depends on the votes alone, and not on when it was asked."""
 
     def __init__(self, votes: Votes) -> None:
-        self._votes = votes
-        self._kept: tuple[int, PairCounts, Ints] | None = None
+        self._votes, self._settings = votes, votes.settings
+        sample = self._observe(votes.rows(0, SAMPLE)).observations
+        # By the birthday problem, about this many distinct observations are in use.
+        self._distinct = len(sample) ** 2 / (2 * (len(sample) - len(sample.merged())) + 1e-9)
+        self._kept, self._seen = self._observe(votes.rows(0, 0)), 0
 
-    def counts(self, *, merge_few: bool = True) -> tuple[PairCounts, Ints]:
-        """The pair counts, and how many comparisons each entity was in.
-
-        Without `merge_few`, a small board's comparisons come as they are: unsorted, and with repeats.
-        """
-        entities = len(self._votes.names)
-        _, a, b, score, weight = self._votes.comparisons(self._kept[0] if self._kept else 0)
-        appearances = np.bincount(a, minlength=entities) + np.bincount(b, minlength=entities)
-        wins = score * weight
-        if not (merge_few or self._kept) and len(a) <= _FEW:
-            return PairCounts(a, b, wins, weight), appearances
-        if self._kept:
-            _, kept, kept_appearances = self._kept
-            appearances[: len(kept_appearances)] += kept_appearances
-            a, b = np.append(kept.low, a), np.append(kept.high, b)
-            wins, weight = np.append(kept.low_wins, wins), np.append(kept.total, weight)
-        counts = count_pairs(a, b, wins, weight, entities)
+    def select(self) -> Selection:
         events = len(self._votes)
-        worth_keeping = events >= _KEEP_FROM and 4 * len(counts.low) <= events
-        self._kept = (events, counts, appearances) if worth_keeping else None
-        return counts, appearances
+        if _LEAST_SAVING * self._distinct > events:
+            return select([self._votes], self._settings)
+        while self._seen < events:
+            self._add(min(self._seen + max(_EVENTS_AT_ONCE, len(self._kept.observations)), events))
+        return self._kept
+
+    def _add(self, end: int) -> None:
+        """A click changes its impression, so one that was counted before is taken out and counted again."""
+        votes, ledger, start = self._votes, self._votes.ledger, self._seen
+        new = votes.rows(start, end)
+        again = early = new[:0]
+        if start and not votes.kinds_seen.isdisjoint(kinds.ACTIONS):
+            with ledger.lock:
+                new_kinds = ledger.kind.take(new)
+                targets = np.unique(ledger.targets_of(new[kinds.among(new_kinds, kinds.ACTIONS)])[0])
+                again = targets[votes.among(targets, start) & (ledger.kind.take(targets) == kinds.IMPRESSION)]
+                early = ledger.clicks_on(np.append(again, new[new_kinds == kinds.IMPRESSION]))
+            early = early[votes.among(early, start)]
+        before = self._observe(earlier := np.union1d(again, early))
+        after = self._observe(np.append(earlier, new))
+        undone = replace(before.observations, count=-before.observations.count)
+        observations = self._kept.observations.followed_by(undone, after.observations).merged()
+        unjoined = self._kept.unjoined_clicks - before.unjoined_clicks + after.unjoined_clicks
+        self._kept, self._seen = Selection(observations, unjoined), end
+
+    def _observe(self, rows: Ints) -> Selection:
+        return observe([self._votes], self._settings, rows, np.zeros(len(rows), np.int64))

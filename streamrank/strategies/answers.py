@@ -1,34 +1,34 @@
 """Votes as strategies read them: each once, in log order, and broken into pairs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import combinations
 
-from streamrank.arrays import Ints, Mask
 from streamrank.messages import kinds
-from streamrank.store.view import Vote, Votes
-from streamrank.strategies.base import Question
+from streamrank.models.observations import Vote
+from streamrank.strategies.base import Question, Votes
 
 # Two entities, the lower number first.
 Pair = tuple[int, int]
-# Two entities, and 1 if the first won, 0.5 for a tie.
+# Two entities, and the first's share of the win: 0.5 for a tie, and never less.
 Duel = tuple[int, int, float]
 
-_SIFT_FROM = 64
+# The events that are no more than they say. An impression changes when its clicks come.
+WHOLE_VOTES = kinds.VOTES - {kinds.IMPRESSION}
+SKIPS = frozenset({kinds.SKIP})
+# A longer list is never broken into all its pairs.
+LONGEST_LIST = 50
+_LONGEST_QUESTION_IN_FULL = 8
 
 
 class Reader:
-    """Hands out each event once. `sieve` takes ledger rows, and spares a long log the unwanted ones."""
+    """Hands out each event once: those of the `wanted` kinds, or only `answers` to requests."""
 
-    def __init__(self, votes: Votes, sieve: Callable[[Ints], Mask]) -> None:
-        self._votes, self._sieve, self._seen = votes, sieve, 0
+    def __init__(self, votes: Votes, wanted: frozenset[int] | None = None, *, answers: bool = False) -> None:
+        self._votes, self._wanted, self._answers, self._seen = votes, wanted, answers, 0
 
     def news(self) -> Iterable[Vote]:
-        """May include events that the sieve would drop."""
-        votes, start, self._seen = self._votes, self._seen, len(self._votes)
-        if self._seen - start < _SIFT_FROM:
-            return votes.since(start)
-        rows = votes.rows_since(start)
-        return map(votes.at, rows[self._sieve(rows)].tolist())
+        start, self._seen = self._seen, len(self._votes)
+        return self._votes.since(start, self._wanted, answers=self._answers) if start < self._seen else ()
 
 
 def pair_of(one: int, other: int) -> Pair:
@@ -36,16 +36,24 @@ def pair_of(one: int, other: int) -> Pair:
 
 
 def pairs_in(questions: Iterable[Question]) -> list[Pair]:
-    return [pair for question in questions for pair in combinations(sorted(question), 2)]
+    """A ring through a long list stands in for all its pairs."""
+    return [
+        pair
+        for asked in questions
+        for pair in (
+            combinations(sorted(asked), 2)
+            if len(asked) <= _LONGEST_QUESTION_IN_FULL
+            else map(pair_of, asked, asked[1:] + asked[:1])
+        )
+    ]
 
 
 def duels(vote: Vote) -> list[Duel]:
     """What a comparison, a choice or an ordering says about pairs, winner first. Other events say nothing."""
     kind, entities = vote.kind, vote.entities
-    if kind == kinds.B_WON:
-        return [(entities[1], entities[0], 1.0)]
-    if kind < kinds.SKIP:
-        return [(entities[0], entities[1], 0.5 if kind == kinds.TIE else 1.0)]
+    if kind in kinds.RESULTS:
+        first, second = entities
+        return [(first, second, vote.share) if vote.share >= 0.5 else (second, first, 1 - vote.share)]
     marked = list(zip(entities, vote.marks, strict=False))
     if kind == kinds.CHOICE:
         return [(one, other, 1.0) for one, chosen in marked if chosen for other, too in marked if not too]
@@ -56,6 +64,5 @@ def duels(vote: Vote) -> list[Duel]:
 
 def last_skipped(votes: Votes) -> Pair | None:
     """The pair of the latest event, if that was a skip. Its judge is about to ask for another."""
-    if not votes.rows or votes.ledger.kind[votes.rows[-1]] != kinds.SKIP:
-        return None
-    return pair_of(*votes.at(votes.rows[-1]).entities)
+    skip = next(votes.since(max(len(votes) - 1, 0), SKIPS), None)
+    return pair_of(*skip.entities) if skip else None

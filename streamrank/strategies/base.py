@@ -1,15 +1,62 @@
 """What a strategy is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from numpy.random import Generator
 
-from streamrank.engine.evidence import Evidence
+from streamrank.arrays import Floats
 from streamrank.messages.outputs import Reason
+from streamrank.messages.settings import Settings
+from streamrank.models.bradley_terry import Fit
+from streamrank.models.observations import Observations, Vote
 
 # The entities to show together. The board shuffles them.
 Question = tuple[int, ...]
+
+
+class Votes(Protocol):
+    """A board's events that count, in log order. They only grow."""
+
+    def __len__(self) -> int: ...
+
+    def since(
+        self, start: int, wanted: frozenset[int] | None = None, *, answers: bool = False
+    ) -> Iterator[Vote]:
+        """From the `start`-th on: those of the `wanted` kinds, or only `answers` to requests."""
+
+    def number_of(self, name: str) -> int:
+        """-1 for a name that is no entity."""
+
+
+class Evidence(Protocol):
+    """All that a strategy may know of its board. Entities are numbered by first mention."""
+
+    settings: Settings
+    names: list[str]
+    # Those that are not retired, in order; and a number that changes whenever they do.
+    active: list[int]
+    roster: int
+    retired: set[int]
+    # By place among the votes, the events that retired an entity (True) or brought one back.
+    retirements: dict[int, bool]
+    # How many events the last fit covers.
+    fitted_events: int
+
+    @property
+    def votes(self) -> Votes: ...
+
+    def observations(self) -> Observations: ...
+
+    def fit(self) -> Fit:
+        """Bradley-Terry on all the votes so far, whatever the board's model."""
+
+    def recent_fit(self, stale_events: int) -> Fit:
+        """May miss that many events. For proposals, never for verdicts."""
+
+    def ratings(self) -> Floats:
+        """By the board's model, on the Elo scale."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,15 +6,11 @@ from msgspec.structs import replace
 from numpy.random import Generator
 from xxhash import xxh3_64_intdigest
 
-from streamrank.engine.evidence import Evidence
 from streamrank.messages import kinds
-from streamrank.store.view import Vote
-from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of
-from streamrank.strategies.base import UNSETTLED, Question, Strategy, Verdict
+from streamrank.models.observations import Vote
+from streamrank.strategies.answers import LONGEST_LIST, WHOLE_VOTES, Reader, duels, last_skipped, pair_of
+from streamrank.strategies.base import UNSETTLED, Evidence, Question, Strategy, Verdict
 from streamrank.strategies.script import Run, Script
-
-# A longer list is not broken into its pairs.
-_LONGEST_LIST = 50
 
 
 class FirstAnswers:
@@ -31,18 +27,18 @@ class FirstAnswers:
         return xxh3_64_intdigest(self._evidence.names[entity].encode(), self._evidence.settings.seed)
 
     def add(self, vote: Vote) -> None:
-        if len(vote.entities) > _LONGEST_LIST or not vote.weight:
+        if len(vote.entities) > LONGEST_LIST or not vote.weight:
             return
         found = duels(vote)
         if vote.kind == kinds.CHOICE and all(vote.marks):
             found = duels(replace(vote, kind=kinds.ORDERING))
         if len(vote.entities) > 2 and found and self.take(question := tuple(sorted(vote.entities))) is None:
-            beaten = {loser for _, loser, score in found if score == 1}
+            beaten = {loser for _, loser, score in found if score > 0.5}
             self._of_lists[question] = min(set(question) - beaten, key=self.luck)
         for one, other, score in found:
             if (pair := pair_of(one, other)) not in self.of_pairs:
-                self.of_pairs[pair] = one if score == 1 else min(pair, key=self.luck)
-                if score < 1:
+                self.of_pairs[pair] = one if score > 0.5 else min(pair, key=self.luck)
+                if score == 0.5:
                     self._tied.add(pair)
 
     def take(self, question: Question) -> int | None:
@@ -75,9 +71,8 @@ class FixedAnswers(Strategy):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self.answers = FirstAnswers(evidence)
-        kind = evidence.votes.ledger.kind
-        self._reader = Reader(evidence.votes, lambda rows: kind.take(rows) <= kinds.ORDERING)
-        self._run_over: list[int] = []
+        self._reader = Reader(evidence.votes, WHOLE_VOTES)
+        self._run_over = -1
         self._finished: tuple[object, Verdict] | None = None
 
     def script(self, entities: list[int]) -> Script[list[int]]:
@@ -100,8 +95,8 @@ class FixedAnswers(Strategy):
         evidence = self.evidence
         for vote in self._reader.news():
             self.answers.add(vote)
-        if self._run_over is not evidence.active:
-            self._run_over, self._finished = evidence.active, None
+        if self._run_over != evidence.roster:
+            self._run_over, self._finished = evidence.roster, None
             self._run = Run(self.script(evidence.active), self.answers)
             everyone = list(range(len(evidence.names)))
             self._run_with_retired = Run(self.script(everyone), self.answers) if evidence.retired else None

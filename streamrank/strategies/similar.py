@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.engine.evidence import Evidence
+from streamrank.models import bradley_terry
+from streamrank.models.base import model_of
 from streamrank.strategies.answers import Pair, Reader, pair_of, pairs_in
-from streamrank.strategies.base import Question, Strategy
+from streamrank.strategies.base import Evidence, Question, Strategy
 
 _NEIGHBOURS = 2
 _STALE_SHARE = 0.02
@@ -19,14 +20,15 @@ class Similar(Strategy):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        solicited = evidence.votes.ledger.answers_request
-        self._reader = Reader(evidence.votes, lambda rows: solicited.take(rows) == 1)
+        self._reader = Reader(evidence.votes, answers=True)
         self._asked: Counter[Pair] = Counter()
 
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
         evidence = self.evidence
-        self._asked.update(pairs_in(tuple(vote.entities) for vote in self._reader.news() if vote.solicited))
-        if evidence.settings.model == "elo":
+        self._asked.update(
+            pairs_in(tuple(vote.entities) for vote in self._reader.news() if len(vote.entities) == 2)
+        )
+        if model_of(evidence.settings) is not bradley_terry:
             ratings = evidence.ratings()
         else:
             ratings = evidence.recent_fit(int(len(evidence.votes) * _STALE_SHARE)).strength

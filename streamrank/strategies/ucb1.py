@@ -1,23 +1,23 @@
 """`ucb1`: compere's rule. It pairs the two highest scores, win rate + c √(ln N / n_i)."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.engine.evidence import Evidence
 from streamrank.messages import kinds
-from streamrank.strategies.answers import Reader, duels, last_skipped, pair_of, pairs_in
-from streamrank.strategies.base import Question, Strategy
+from streamrank.models.observations import Vote
+from streamrank.strategies.answers import WHOLE_VOTES, Reader, last_skipped, pair_of, pairs_in
+from streamrank.strategies.base import Evidence, Question, Strategy
 
 
 class Ucb1(Strategy):
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        kind = evidence.votes.ledger.kind
-        self._reader = Reader(evidence.votes, lambda rows: kind.take(rows) <= kinds.ORDERING)
+        self._reader = Reader(evidence.votes, WHOLE_VOTES)
         self._wins: list[float] = []
         self._played: list[int] = []
         self._skipped: list[int] = []
@@ -51,11 +51,25 @@ class Ucb1(Strategy):
         for column in (self._wins, self._played, self._skipped):
             column.extend([0] * (len(self.evidence.names) - len(column)))
         for vote in self._reader.news():
-            for one, other, score in duels(vote):
-                self._wins[one] += score
-                self._wins[other] += 1 - score
-                self._played[one] += 1
-                self._played[other] += 1
+            for entity, wins, played in _records(vote):
+                self._wins[entity] += wins
+                self._played[entity] += played
             if vote.kind == kinds.SKIP:
                 for entity in vote.entities:
                     self._skipped[entity] += 1
+
+
+def _records(vote: Vote) -> list[tuple[int, float, int]]:
+    """Each entity with its wins and its games, as if a list had been broken into its pairs."""
+    entities, marks, size = vote.entities, vote.marks, len(vote.entities)
+    if vote.kind in kinds.RESULTS:
+        return [(entities[0], vote.share, 1), (entities[1], 1 - vote.share, 1)]
+    if vote.kind == kinds.CHOICE:
+        picks = sum(marks)
+        return [
+            (e, size - picks, size - picks) if chosen else (e, 0, picks)
+            for e, chosen in zip(entities, marks, strict=True)
+        ]
+    # The mean place of an entity's tier says how many lie below it, with each tie as a half.
+    places = [(bisect_left(marks, tier) + bisect_right(marks, tier) + 1) / 2 for tier in marks]
+    return [(entity, size - place, size - 1) for entity, place in zip(entities, places, strict=False)]

@@ -6,14 +6,15 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, islice
-from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 from cachetools import LRUCache
 
 from streamrank.log.port import Log
 from streamrank.messages.outputs import Entry, Ranking, Rating
+from streamrank.messages.ranks import narrow_to_proof, rank_ranges
 from streamrank.tables import published
 from streamrank.tables.messages import Selection
 from streamrank.tables.mirror import Mirror
@@ -23,7 +24,6 @@ _ATTEMPTS = 3
 _REST = 3
 _BOARDS_KEPT = 8
 _decode_rating = msgspec.json.Decoder(Rating).decode
-_entry_fields = attrgetter(*Entry.__struct_fields__)
 
 
 async def whole_rankings(log: Log, board: str | None, limit: int | None = None) -> list[Ranking]:
@@ -46,7 +46,7 @@ async def whole_rankings(log: Log, board: str | None, limit: int | None = None) 
 class _Sorted(NamedTuple):
     offset: int
     rested_at: float
-    rows: list[Rating]
+    rows: list[Entry]
 
 
 class Pager:
@@ -78,21 +78,40 @@ class Pager:
         return None
 
 
-def _rest(ranking: Ranking, rows: Iterable[Rating]) -> list[Rating]:
+def _rest(ranking: Ranking, rows: Iterable[Rating]) -> list[Entry]:
     """The rows that follow the leading entries, in order, each with its rank."""
     leading = {entry.entity for entry in ranking.entries}
     rest = [row for row in rows if row.entity not in leading]
     rest.sort(key=lambda row: (row.rank or math.inf, -row.rating, row.entity))
-    for rank, row in enumerate(rest, len(leading) + 1):
-        row.rank = rank
-    return rest
+    if not rest:
+        return []
+    everyone: list[Entry | Rating] = [*ranking.entries, *rest]
+    low, high, component = np.array([(each.low, each.high, each.component) for each in everyone], float).T
+    best, worst = rank_ranges(low, high, component.astype(np.int64), np.array([len(everyone)]))
+    narrow_to_proof(ranking, best, worst)
+    ranges = zip(rest, best[len(leading) :].tolist(), worst[len(leading) :].tolist(), strict=True)
+    return [
+        Entry(
+            row.entity,
+            rank,
+            row.rating,
+            row.low,
+            row.high,
+            row.comparisons,
+            row.component,
+            row.name,
+            best_rank,
+            worst_rank,
+        )
+        for rank, (row, best_rank, worst_rank) in enumerate(ranges, len(leading) + 1)
+    ]
 
 
-def _selected(ranking: Ranking, rest: list[Rating], selection: Selection) -> list[Entry]:
-    found: Iterable[Entry | Rating] = chain(ranking.entries, rest)
+def _selected(ranking: Ranking, rest: list[Entry], selection: Selection) -> list[Entry]:
+    found: Iterable[Entry] = chain(ranking.entries, rest)
     if selection.entity is not None:
         found = (each for each in found if each.entity == selection.entity)
     if text := selection.search.casefold():
         found = (e for e in found if text in e.entity.casefold() or (e.name and text in e.name.casefold()))
     end = None if selection.limit is None else selection.skip + selection.limit
-    return [Entry(*_entry_fields(each)) for each in islice(found, selection.skip, end)]
+    return list(islice(found, selection.skip, end))

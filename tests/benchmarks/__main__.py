@@ -13,6 +13,7 @@ SECTIONS = (
     "http",
     "strategies",
     "accuracy",
+    "real",
     "scale",
 )
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from streamrank import Board
-from streamrank.models.problem import POINTS_PER_LOGIT
+from streamrank.models.base import POINTS_PER_LOGIT
 from tests.benchmarks.tools import SHARED
 from tests.support import worlds
 from tests.support.events import ranked, ratings, vote
@@ -48,7 +48,13 @@ def llmfao(path):
     with path.open(encoding="utf-8") as lines:
         outcomes = {"left": "a", "right": "b", "tie": "tie"}
         return [
-            vote(r["left"], r["right"], outcomes[r["winner"]], judge=r.get("worker"))
+            vote(
+                r["left"],
+                r["right"],
+                outcomes[r["winner"]],
+                judge=r.get("worker"),
+                tags={"prompt": r["prompt"]},
+            )
             for r in csv.DictReader(lines)
         ]
 
@@ -95,13 +101,6 @@ def yearly_log_loss(matches, **settings):
 
 
 def run():
-    for users, cascade, target in (
-        ("Luce users", False, "tau 0.93"),
-        ("users who scan down and stop", True, ""),
-    ):
-        tau, rate, covered = np.mean([clicks(seed, cascade) for seed in SEEDS], axis=0)
-        measured = f"tau {tau:.3f} (click-through rate {rate:.3f}); intervals cover {covered:.0%}"
-        yield f"100,000 lists of 8 from 200 items, {users}", measured, target
     for count, items in ((4_000, 200), (40_000, 10_000)):
         covered = [
             np.mean([clicks(seed, False, count, items, spread)[2] for seed in SEEDS])

@@ -17,13 +17,14 @@ def log(cli, write):
 def test_explain_gives_the_record_the_ranks_and_the_judges(cli):
     [found] = cli("explain", "b", "B", *JSON).rows
     assert found["a"]["record"] == {"opponent": None, "wins": 24, "losses": 34, "ties": 4}
-    assert (found["a"]["best_rank"], found["a"]["worst_rank"]) == (2, 2)
+    assert (found["a"]["best_rank"], found["a"]["worst_rank"]) == (1, 3)
     assert "24 won, 34 lost, 4 tied" in cli("explain", "b", "B").out
 
 
 def test_explain_gives_the_chance_that_one_is_better_and_who_made_it_so(cli):
     [found] = cli("explain", "b", "A", "B", *JSON).rows
-    assert found["chance_a_is_better"] > 0.99
+    # One judge alone makes the difference, which is no ground to be sure.
+    assert 0.7 < found["chance_a_is_better"] < 0.95
     assert {each["judge"]: each["points"] > 0 for each in found["judges"]} == {"fan": True, "fair": False}
     assert "is better than B is 50.0%" in cli("explain", "b", "A", "B", "--until", 11).out
     assert "no entity 'Z'" in cli("explain", "b", "A", "Z", fails=True).err

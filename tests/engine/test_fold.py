@@ -13,7 +13,7 @@ from streamrank.engine.fold import Fold
 from streamrank.messages import codec, limits
 from streamrank.messages.events import Event
 from streamrank.messages.settings import Settings
-from streamrank.models import solver
+from streamrank.models import newton
 from tests.support.events import event, ranked, vote
 from tests.support.traffic import folded, mixed_records, pieces, rankings_of
 
@@ -44,14 +44,14 @@ def test_kept_pair_counts_give_the_same_ranking_as_fresh_ones():
 
 
 def test_a_fit_that_fails_marks_its_own_board_and_no_other(monkeypatch):
-    iterate = solver.iterate
+    climb = newton.climb
 
-    def failing_on_three(stack, curvature):
-        if stack.effects.shape[1] == 3:
+    def failing_on_three(posterior, mode):
+        if 3 in posterior.component_size:
             raise MemoryError("no room")
-        return iterate(stack, curvature)
+        climb(posterior, mode)
 
-    monkeypatch.setattr(solver, "iterate", failing_on_three)
+    monkeypatch.setattr(newton, "climb", failing_on_three)
     votes = [vote("A", "B", board="fine"), vote("A", "B", board="bad"), vote("B", "C", board="bad")]
     rankings = rankings_of(folded(list(map(orjson.dumps, votes))))
     assert (rankings["bad"].error, rankings["bad"].entries) == ("MemoryError: no room", [])

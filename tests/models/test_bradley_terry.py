@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamrank.models import newton, solver
+from streamrank.models import newton, variances
 from tests.benchmarks import accuracy
 from tests.support import worlds
 from tests.support.events import ranked, ratings, vote
@@ -27,10 +27,11 @@ def test_sampled_intervals_match_the_full_covariance_on_weakly_linked_leagues(mo
     other = [each | {"a": "f" + each["a"], "b": "f" + each["b"]} for each in league]
     votes = league + other + [vote("e1", "fe2"), vote("fe3", "e4"), vote("x", "y", tags={"neutral": "true"})]
     dense = {entry.entity: entry for entry in ranked(votes, **settings).entries}
-    monkeypatch.setattr(solver, "DENSE_LIMIT", 10)
+    monkeypatch.setattr(variances, "DENSE_LIMIT", 10)
+    monkeypatch.setattr(variances, "_ALWAYS_DENSE", 10)
     for entry in ranked(votes, **settings).entries:
         exact = dense[entry.entity]
-        assert entry.rating == pytest.approx(exact.rating, abs=0.1 * (exact.high - exact.low))
+        assert entry.rating == pytest.approx(exact.rating, abs=1e-5)
         assert entry.high - entry.low == pytest.approx(exact.high - exact.low, rel=0.25)
 
 
@@ -38,8 +39,8 @@ def test_a_fit_with_entities_far_from_the_field_comes_to_rest(monkeypatch):
     rng = np.random.default_rng(5)
     votes = worlds.random_votes(rng, 6 * rng.normal(size=200), 40_000)
     usual = ratings(ranked(votes))
-    monkeypatch.setattr(newton, "_MAX_STEPS", 60)
-    assert ratings(ranked(votes)) == pytest.approx(usual, abs=5)
+    monkeypatch.setattr(newton, "_SETTLED", 1e-5)
+    assert ratings(ranked(votes)) == pytest.approx(usual, abs=2)
 
 
 def test_doubt_is_the_share_of_pairs_in_the_wrong_order():

@@ -1,12 +1,12 @@
-import math
 from random import Random
 
 import numpy as np
 import pytest
 
 from streamrank import Board
-from streamrank.models import newton, pairs
-from streamrank.models.problem import POINTS_PER_LOGIT
+from streamrank.models import contests, newton, variances
+from streamrank.models.base import POINTS_PER_LOGIT
+from tests.benchmarks import accuracy
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, settings, vote
 
@@ -36,9 +36,79 @@ def test_several_clicks_all_beat_the_rest():
     assert ranked([SHOWN, click("B"), click("C")]).entries[-1].entity == "A"
 
 
-@pytest.mark.parametrize("clicked", ["", "ABC"])
-def test_no_click_or_a_click_on_everything_says_nothing(clicked):
-    assert set(ratings(ranked([SHOWN, *map(click, clicked)])).values()) == {1500}
+@pytest.mark.parametrize("clicked", ["", "ZAM"])
+def test_no_click_or_a_click_on_everything_leaves_the_order_displayed(clicked):
+    shown = event("impression", id="i", shown=["Z", "A", "M"])
+    ranking = ranked([shown, *map(click, clicked)])
+    assert (list(ratings(ranking)), ranking.components) == (["Z", "A", "M"], 1)
+    assert ratings(ranking) == ratings(ranked([shown]))
+
+
+def test_results_that_nobody_clicked_keep_the_order_displayed():
+    assert list(ratings(ranked([event("choice", shown=list("FEDCBA"), chosen=["F"])]))) == list("FEDCBA")
+
+
+def test_the_order_displayed_fades_as_positions_vary():
+    pages = [event("choice", shown=list(order), chosen=[]) for order in ("ABC", "BCA", "CAB")]
+    assert set(ratings(ranked(pages)).values()) == {1500}
+
+
+def test_a_good_result_shown_last_rises():
+    pages = [event("choice", shown=list("ABCDEFGHIJ"), chosen=[name]) for name in "AAAABBCJJJJJ" * 3]
+    assert ranked(pages).entries[0].entity == "J"
+
+
+def test_a_weight_counts_on_orderings_and_choices():
+    for kind in (
+        lambda order: {"order": [[name] for name in order]},
+        lambda order: {"shown": list("ABC"), "chosen": [order[0]]},
+    ):
+        name = "ordering" if "order" in kind("ABC") else "choice"
+        heavy, light = event(name, **kind("CBA")), [event(name, **kind("ABC"))] * 2
+        weighted, repeated = ranked([heavy | {"weight": 10}, *light]), ranked([heavy] * 10 + light)
+        assert weighted.entries[0].entity == "C"
+        assert ratings(weighted) == pytest.approx(ratings(repeated), abs=1e-4)
+
+
+def conversion(entity, action, impression="i"):
+    return event("conversion", impression=impression, entity=entity, action=action)
+
+
+def test_a_conversion_implies_a_click_and_an_unknown_action_is_worth_one():
+    clicked = ranked([SHOWN, click("B")]).entries
+    assert ranked([conversion("B", "share"), SHOWN]).entries == clicked
+    assert (
+        ranked([SHOWN, conversion("B", "purchase"), click("B")], action_weights={"purchase": 1}).entries
+        == clicked
+    )
+
+
+def test_a_bought_item_outranks_one_that_is_clicked_more():
+    events = []
+    for number in range(40):
+        shown = ["A", "B", "C"] if number % 2 else ["B", "A", "C"]
+        events.append(event("impression", id=number, shown=shown))
+        events.append(conversion("B", "purchase", number) if number % 5 == 0 else click("A", number))
+    assert ranked(events).entries[0].entity == "B"
+    assert ranked(events, action_weights={"purchase": 1}).entries[0].entity == "A"
+
+
+def test_a_purchase_beats_a_click_on_the_same_page():
+    page = [event("impression", id="i", shown=["A", "B"]), click("A"), click("B")]
+    assert ranked([*page, conversion("B", "purchase")]).entries[0].entity == "B"
+
+
+@pytest.mark.parametrize("clicks", [8, 800])
+@pytest.mark.parametrize("are_named", [True, False])
+def test_one_user_cannot_outclick_forty(clicks, are_named):
+    page = event("choice", shown=list("ABCDEFGHIJ"))
+    crowd = [page | {"chosen": ["A"], "judge": f"u{n}" if are_named else None} for n in range(40)]
+    assert ranked(crowd + [page | {"chosen": ["J"], "judge": "keen"}] * clicks).entries[0].entity == "A"
+
+
+def test_a_lone_user_keeps_all_their_clicks():
+    pages = [event("choice", shown=list("ABC"), chosen=[name]) for name in "CCCB" * 10]
+    assert ratings(ranked([page | {"judge": "j"} for page in pages])) == ratings(ranked(pages))
 
 
 def test_a_click_that_joins_nothing_is_reported_and_makes_no_entity():
@@ -94,13 +164,14 @@ def test_long_lists_are_thinned_to_linear_cost_and_rank_alike(monkeypatch):
         shown = rng.permutation(order).tolist()
         events += [event("ordering", order=[[name] for name in order])]
         events += [event("choice", shown=shown, chosen=order[:80], request=str(number))]
-    monkeypatch.setattr(pairs, "_WHOLE_FROM", math.inf)
-    whole, board = ranked(events), Board("b")
-    monkeypatch.setattr(pairs, "_ALL_PAIRS_UP_TO", 0)
+    board = Board("b")
     board.apply(events)
-    assert len(pairs.Pairs(board.state.evidence.votes, has_lists=True).rows) <= 12 * 200 * len(events)
-    assert ratings(board.ranking()) == pytest.approx(ratings(whole), abs=50)
-    assert worlds.tau(board.ranking(), strengths) > worlds.tau(whole, strengths) - 0.01
+    thinned, observations = board.ranking(), board.state.evidence.observations()
+    assert len(contests.duels(observations).first) <= 24 * len(observations.entity)
+    monkeypatch.setattr(contests, "_MOST_RIVALS", 200)
+    whole = ranked(events)
+    assert ratings(thinned) == pytest.approx(ratings(whole), abs=50)
+    assert worlds.tau(thinned, strengths) > worlds.tau(whole, strengths) - 0.01
 
 
 def test_a_board_of_clicks_asks_nothing_until_a_strategy_is_set():
@@ -124,43 +195,21 @@ def several_picks(rng, strengths, lists):
     ]
 
 
-def as_pairs_and_whole(monkeypatch, events, **chosen):
-    rankings = []
-    for whole_from in (math.inf, 0):
-        monkeypatch.setattr(pairs, "_WHOLE_FROM", whole_from)
-        board = Board("b", **chosen)
-        board.apply(events)
-        found = pairs.Pairs(board.state.evidence.votes, has_lists=True, every_pick=False)
-        assert (found.broken is None) == (whole_from == 0)
-        rankings.append(board.ranking())
-    return rankings
-
-
-def assert_alike(one, other):
-    """To within a fraction of each interval."""
-    others = {entry.entity: entry for entry in other.entries}
-    for entry in one.entries:
-        same, width = others[entry.entity], entry.high - entry.low
-        assert (same.comparisons, same.component) == (entry.comparisons, entry.component)
-        assert same.rating == pytest.approx(entry.rating, abs=width / 4)
-        assert same.high - same.low == pytest.approx(width, rel=0.3)
-
-
 @pytest.mark.parametrize("users", [clicks_on, several_picks])
 @pytest.mark.parametrize(("size", "spread"), [(100, 1), (1500, 1), (400, 3.5)])
-def test_picks_fitted_whole_agree_with_pairs_and_both_cover_the_truth(monkeypatch, users, size, spread):
+def test_intervals_from_picks_cover_the_truth(users, size, spread):
     rng = np.random.default_rng(size)
     strengths = spread * rng.normal(size=size)
-    events = users(rng, strengths, worlds.displayed_lists(rng, size, 8_000, 10))
-    broken, whole = as_pairs_and_whole(monkeypatch, events)
-    assert worlds.tau(whole, strengths) > worlds.tau(broken, strengths) - 0.005
-    assert whole.position_effects == pytest.approx(broken.position_effects, abs=30)
-    assert np.mean(list(ratings(whole).values())) == pytest.approx(1500, abs=1e-4)
-    assert 0.88 < worlds.coverage(broken, strengths) <= 1
-    assert 0.88 < worlds.coverage(whole, strengths) < 0.99
+    ranking = ranked(users(rng, strengths, worlds.displayed_lists(rng, size, 8_000, 10)))
+    assert np.mean(list(ratings(ranking).values())) == pytest.approx(1500, abs=1e-4)
+    assert 0.88 < worlds.coverage(ranking, strengths) <= 0.99
 
 
-def test_whole_picks_share_a_board_with_every_other_kind_of_vote(monkeypatch):
+def test_intervals_allow_for_users_who_scan_down_and_stop():
+    assert np.mean([accuracy.clicks(seed, cascade=True, count=100_000)[2] for seed in range(2)]) >= 0.88
+
+
+def test_picks_share_a_board_with_every_other_kind_of_vote_whatever_the_linear_algebra(monkeypatch):
     rng = np.random.default_rng(1)
     strengths = rng.normal(size=60)
     lists = worlds.displayed_lists(rng, 30, 3_000, 6)
@@ -170,30 +219,34 @@ def test_whole_picks_share_a_board_with_every_other_kind_of_vote(monkeypatch):
         *(each | {"request": str(n)} for n, each in enumerate(several_picks(rng, strengths, 30 + lists))),
         *worlds.random_votes(rng, strengths[:30], 2_000),
         event("ordering", order=[["e1"], ["e2", "apart"]], time=10**12),
-        event("impression", id="unclicked", shown=["alone", "e1"]),
+        event("impression", id="unclicked", shown=["shown", "e1"]),
+        event("entity", entity="alone"),
         event("retraction", event="i0"),
     ]
-    events.insert(3_000, vote("e1", "e2", time=10**12))
-    broken, whole = as_pairs_and_whole(monkeypatch, events, side_bias=True, half_life_days=1)
-    assert_alike(broken, whole)
-    assert (whole.components, whole.unjoined_clicks) == (3, 1)
-    assert whole.side_bias == pytest.approx(broken.side_bias, abs=3)
+    inverted = ranked(events, side_bias=True, half_life_days=1)
+    monkeypatch.setattr(variances, "DENSE_LIMIT", 10)
+    monkeypatch.setattr(variances, "_ALWAYS_DENSE", 10)
+    sampled = ranked(events, side_bias=True, half_life_days=1)
+    assert (sampled.components, sampled.unjoined_clicks, ratings(sampled)) == (3, 1, ratings(inverted))
+    for one, other in zip(inverted.entries, sampled.entries, strict=True):
+        assert one.high - one.low == pytest.approx(other.high - other.low, rel=0.15)
 
 
-def test_whole_picks_in_a_fixed_order_stay_in_doubt(monkeypatch):
+def test_many_picks_in_a_fixed_order_stay_in_doubt():
     rng = np.random.default_rng(2)
-    events = clicks_on(rng, rng.normal(size=8), np.tile(np.arange(8), (5_000, 1)))
-    broken, whole = as_pairs_and_whole(monkeypatch, events)
-    assert_alike(broken, whole)
-    assert min(entry.high - entry.low for entry in whole.entries) > 200
+    ranking = ranked(clicks_on(rng, rng.normal(size=8), np.tile(np.arange(8), (5_000, 1))))
+    assert min(entry.high - entry.low for entry in ranking.entries) > 200
 
 
-def test_whole_picks_that_all_answer_requests_have_no_position_effects(monkeypatch):
+def test_picks_that_all_answer_requests_have_no_position_effects():
     rng = np.random.default_rng(3)
-    picks = several_picks(rng, rng.normal(size=40), worlds.displayed_lists(rng, 40, 2_000, 5, shuffle=99))
-    broken, whole = as_pairs_and_whole(monkeypatch, [e | {"request": str(n)} for n, e in enumerate(picks)])
-    assert_alike(broken, whole)
-    assert whole.position_effects is broken.position_effects is None
+    picks = several_picks(rng, rng.normal(size=40), worlds.displayed_lists(rng, 40, 200, 5, shuffle=99))
+    assert ranked([pick | {"request": str(n)} for n, pick in enumerate(picks)]).position_effects is None
+
+
+def test_a_requested_pick_out_of_two_is_a_comparison():
+    picked = ranked([event("choice", shown=["A", "B"], chosen=["B"], request="r")])
+    assert picked.entries == ranked([vote("A", "B", "b", request="r")]).entries
 
 
 def test_a_click_joins_an_impression_that_comes_after_a_ranking():
@@ -204,11 +257,11 @@ def test_a_click_joins_an_impression_that_comes_after_a_ranking():
     assert (board.ranking().unjoined_clicks, board.ranking().entries[0].entity) == (0, "C")
 
 
-@pytest.mark.parametrize("whole_from", [math.inf, 0])
-def test_a_fit_of_widely_spread_entities_comes_to_rest(monkeypatch, whole_from):
+@pytest.mark.parametrize("is_fixed", [False, True])
+def test_a_fit_of_widely_spread_entities_comes_to_rest(monkeypatch, is_fixed):
     rng = np.random.default_rng(4)
-    events = clicks_on(rng, 3 * rng.normal(size=150), worlds.displayed_lists(rng, 150, 20_000, 10))
-    monkeypatch.setattr(pairs, "_WHOLE_FROM", whole_from)
-    usual = ratings(ranked(events))
-    monkeypatch.setattr(newton, "_MAX_STEPS", 60)
-    assert ratings(ranked(events)) == pytest.approx(usual, abs=3)
+    lists = np.tile(np.arange(10), (20_000, 1)) if is_fixed else worlds.displayed_lists(rng, 150, 20_000, 10)
+    events = clicks_on(rng, 3 * rng.normal(size=150), lists)
+    usual = ranked(events)
+    monkeypatch.setattr(newton, "_SETTLED", 1e-6)
+    assert usual.converged and ratings(ranked(events)) == pytest.approx(ratings(usual), abs=3)

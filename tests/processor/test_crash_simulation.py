@@ -27,9 +27,9 @@ TUNING = Tuning(checkpoint_records=3)
 @pytest.fixture(autouse=True)
 def remember_solutions(monkeypatch):
     """The solver is pure and takes most of the time, and the schedules of a stream meet the same problems."""
-    solve = bradley_terry.solve
-    solved = cache(lambda pickled: solve([pickle.loads(pickled)])[0])
-    monkeypatch.setattr(bradley_terry, "solve", lambda problems: [solved(pickle.dumps(p)) for p in problems])
+    fit = bradley_terry.fit
+    fitted = cache(lambda arguments: fit(*pickle.loads(arguments)))
+    monkeypatch.setattr(bradley_terry, "fit", lambda *arguments: fitted(pickle.dumps(arguments)))
 
 
 async def step(log, owner, name):

@@ -84,7 +84,7 @@ async def test_an_unanswered_request_is_sent_again_ever_more_rarely_and_a_late_a
     assert counts == [1, 2, 2, 3, 3, 4]
     assert len({(request["id"], *request["shown"]) for request in sent(log)}) == 1
     await settle(log, answer(sent(log)[0]), owner=owner, now=999)
-    assert owner.fold.board("b").evidence.answers == 1
+    assert owner.fold.board("b").evidence.votes.has_answers
 
 
 async def test_the_budget_holds_across_restarts(log):

@@ -1,9 +1,10 @@
 """Seeded traffic with a known truth. Entity i is named f"e{i}"."""
 
 import numpy as np
-from scipy.stats import kendalltau
+from scipy.special import expit
+from scipy.stats import kendalltau, spearmanr
 
-from streamrank.models.problem import POINTS_PER_LOGIT
+from streamrank.models.base import POINTS_PER_LOGIT
 from tests.support.events import event, ratings, vote
 
 
@@ -16,8 +17,68 @@ def random_pairs(rng, strengths, count):
 
 
 def random_votes(rng, strengths, count, **more):
-    columns = (column.tolist() for column in random_pairs(rng, strengths, count))
+    return _votes(*random_pairs(rng, strengths, count), **more)
+
+
+def _votes(*columns, **more):
+    columns = (column.tolist() for column in columns)
     return [vote(f"e{a}", f"e{b}", "a" if won else "b", **more) for a, b, won in zip(*columns, strict=True)]
+
+
+def games(rng, strengths, a, b):
+    """The strengths, and a result for each of those meetings."""
+    won = rng.random(len(a)) < expit(strengths[a] - strengths[b])
+    return strengths, _votes(a, b, won)
+
+
+def ladder(rng, size, places, count):
+    a = rng.integers(0, size, count)
+    b = a + rng.integers(1, places + 1, count) * rng.choice([-1, 1], count)
+    on = (b >= 0) & (b < size)
+    return games(rng, np.sort(rng.normal(0, 2, size)), a[on], b[on])
+
+
+def chain(rng, strengths, each):
+    later = np.arange(1, len(strengths)).repeat(each)
+    return games(rng, strengths, later, later - 1)
+
+
+def star(rng, size, each):
+    others = np.arange(1, size).repeat(each)
+    return games(rng, rng.normal(size=size), others, 0 * others)
+
+
+def leagues(rng, tiers, size, within, between):
+    a, b, _ = random_pairs(rng, np.zeros(size), within)
+    start, lower = size * rng.integers(0, tiers, within), size * np.arange(tiers - 1).repeat(between)
+    up, down = rng.integers(0, size, (2, len(lower)))
+    strengths = np.arange(tiers).repeat(size) + rng.normal(0, 0.5, tiers * size)
+    return games(rng, strengths, np.append(start + a, lower + up), np.append(start + b, lower + size + down))
+
+
+def matchmaking(rng, size, rounds, kept):
+    """A server pairs players by its own running Elo, and the log holds only the last rounds."""
+    strengths, elo, played = rng.normal(0, 1.5, size), np.zeros(size), []
+    for _ in range(rounds):
+        a, b = (elo + rng.normal(0, 30, size)).argsort().reshape(-1, 2).T
+        won = rng.random(len(a)) < expit(strengths[a] - strengths[b])
+        step = 32 * (won - expit((elo[a] - elo[b]) / POINTS_PER_LOGIT))
+        elo[a] += step
+        elo[b] -= step
+        played.append((a, b, won))
+    return strengths, _votes(*map(np.concatenate, zip(*played[-kept:], strict=True)))
+
+
+def with_ties(rng, size, count):
+    """About 39% are ties. The expected share of a win is still the logistic of the gap."""
+    strengths = rng.normal(0, 0.7, size)
+    a, b, _ = random_pairs(rng, strengths, count)
+    chance, luck = expit(strengths[a] - strengths[b]), rng.random(count)
+    tied = abs(luck - chance) < 0.6 * np.minimum(chance, 1 - chance)
+    return strengths, [
+        each | {"outcome": "tie"} if tie else each
+        for each, tie in zip(_votes(a, b, luck < chance), tied, strict=True)
+    ]
 
 
 def displayed_lists(rng, size, count, length, shuffle=1.0):
@@ -52,9 +113,13 @@ def click_events(lists, clicked, board="b"):
             yield event("click", board, impression=f"i{number}", entity=shown[position])
 
 
-def tau(ranking, strengths):
+def spearman(ranking, strengths):
+    return tau(ranking, strengths, spearmanr)
+
+
+def tau(ranking, strengths, correlation=kendalltau):
     found = ratings(ranking)
-    return kendalltau([strengths[int(name[1:])] for name in found], list(found.values())).statistic
+    return correlation([strengths[int(name[1:])] for name in found], list(found.values())).statistic
 
 
 def coverage(ranking, strengths):

@@ -6,12 +6,11 @@ from math import comb
 
 from numpy.random import Generator
 
-from streamrank.engine.evidence import Evidence
 from streamrank.messages import kinds
 from streamrank.strategies.adaptive.large import LargeBelief
 from streamrank.strategies.adaptive.small import SmallBelief
-from streamrank.strategies.answers import Pair, Reader, pair_of, pairs_in
-from streamrank.strategies.base import Question, Strategy
+from streamrank.strategies.answers import LONGEST_LIST, SKIPS, Pair, Reader, pair_of, pairs_in
+from streamrank.strategies.base import Evidence, Question, Strategy
 from streamrank.strategies.uniform import draw
 
 _MOST_WITH_COVARIANCE = 200
@@ -29,15 +28,12 @@ class Adaptive(Strategy):
         self._belief: SmallBelief | LargeBelief | None = None
         self._stale_at = self._entities = 0
         self._skips: deque[Pair] = deque(maxlen=_RECENT_SKIPS)
-        ledger = evidence.votes.ledger
-        self._skip_reader = Reader(evidence.votes, lambda rows: ledger.kind.take(rows) == kinds.SKIP)
+        self._skip_reader, self._followed = Reader(evidence.votes, SKIPS), 0
 
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
         active = self.evidence.active
         size = min(self.evidence.settings.list_size, len(active))
-        self._skips += [
-            pair_of(*vote.entities) for vote in self._skip_reader.news() if vote.kind == kinds.SKIP
-        ]
+        self._skips += [pair_of(*vote.entities) for vote in self._skip_reader.news()]
         # A skipped pair counts as still open, or an entity that nobody can judge would draw every question.
         skips = list(self._skips)[-comb(len(active), 2) :]
         at_random = int(rng.binomial(limit, _RANDOM_SHARE)) if len(active) >= _RANDOM_FROM else 0
@@ -48,9 +44,11 @@ class Adaptive(Strategy):
 
     def _current(self) -> SmallBelief | LargeBelief:
         events, entities = len(self.evidence.votes), len(self.evidence.names)
-        if self._belief is None or events > self._stale_at or entities != self._entities:
+        lists, self._followed = self.evidence.votes.since(self._followed, kinds.LISTS), events
+        is_stale = self._belief is None or events > self._stale_at or entities != self._entities
+        if self._belief is None or is_stale or any(len(vote.entities) > LONGEST_LIST for vote in lists):
             kind = SmallBelief if entities <= _MOST_WITH_COVARIANCE else LargeBelief
             slack = int(events * _REFIT_AFTER)
-            self._belief = kind(self.evidence, slack // 3)
+            self._belief = kind(self.evidence, slack // 3 * is_stale)
             self._stale_at, self._entities = events + slack, entities
         return self._belief

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.random import Generator
 
 from streamrank.arrays import Floats, Ints, sums
-from streamrank.engine.evidence import Evidence
 from streamrank.strategies.adaptive import worth
 from streamrank.strategies.adaptive.worth import Meetings, outlook, suspense
 from streamrank.strategies.answers import pair_of, pairs_in
-from streamrank.strategies.base import Question
+from streamrank.strategies.base import Evidence, Question
 
 _PARTNERS = 24
 # How far, in logits, a partner is sought. Any nearer, and distant parts of the scale would drift apart.
@@ -23,14 +22,16 @@ class LargeBelief:
         self._evidence, self._seen = evidence, evidence.fitted_events
         self._mean = fit.strength.copy()
         # A small component's variances are centred, and leave out the doubt about where it lies.
-        self._precision = 1 / (fit.variance + fit.width2 / fit.component_size * (fit.component_size > 1))
-        self._listed: list[int] = []
+        self._precision = 1 / (
+            fit.variance + fit.prior_variance / fit.component_size * (fit.component_size > 1)
+        )
+        self._roster = -1
 
     def best(self, asked: Sequence[Question], count: int, size: int, rng: Generator) -> list[Question]:
         """`count` questions of `size` entities. Each starts from an entity of which most is to be learnt."""
         self._catch_up()
-        if self._listed is not self._evidence.active:
-            self._listed, self._active = self._evidence.active, np.array(self._evidence.active)
+        if self._roster != self._evidence.roster:
+            self._roster, self._active = self._evidence.roster, np.array(self._evidence.active)
         waiting = worth.unanswered(asked)
         precision = self._precision + self._learnt(waiting, waiting.weight * self._outlook(waiting)[1])
         # The order of the ladder is random among equals.

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.random import Generator
 
 from streamrank.arrays import Floats, Ints, sums
-from streamrank.engine.evidence import Evidence
-from streamrank.models.pairs import Pairs
-from streamrank.models.problem import START_WIDTH2
+from streamrank.messages import kinds
+from streamrank.models import bradley_terry, contests
+from streamrank.models.design import START_VARIANCE
 from streamrank.models.threads import one_thread
 from streamrank.strategies.adaptive import worth
 from streamrank.strategies.adaptive.worth import Meetings, outlook, suspense
-from streamrank.strategies.base import Question
+from streamrank.strategies.answers import LONGEST_LIST
+from streamrank.strategies.base import Evidence, Question
 
 # With fewer events than this, a few steps from the prior serve as well as a fit, in a tenth of the time.
 _FIT_FROM = 40
@@ -36,10 +37,12 @@ class SmallBelief:
         self._evidence, self._size = evidence, len(evidence.names)
         self._seen = 0
         self._mean: Floats = np.zeros(self._size)
-        self._precision: Floats = np.eye(self._size) / START_WIDTH2
+        self._precision: Floats = np.eye(self._size) / START_VARIANCE
         self._met: Floats = np.zeros((self._size, self._size))
-        self._variance: Floats = np.full(self._size, START_WIDTH2)
-        if len(evidence.votes) >= _FIT_FROM:
+        self._variance: Floats = np.full(self._size, START_VARIANCE)
+        if len(evidence.votes) >= _FIT_FROM or any(
+            len(vote.entities) > LONGEST_LIST for vote in evidence.votes.since(0, kinds.LISTS)
+        ):
             self._start_from_fit(stale_events)
 
     def best(self, asked: Sequence[Question], count: int, size: int, rng: Generator) -> list[Question]:
@@ -62,14 +65,18 @@ class SmallBelief:
     def _start_from_fit(self, stale_events: int) -> None:
         evidence = self._evidence
         fit = evidence.recent_fit(stale_events)
-        pairs = Pairs(evidence.votes, evidence.has_lists)
-        pairs.decay(evidence.settings, evidence.votes.track.as_of)
-        pairs.weigh_picks()
-        past = Meetings(pairs.first, pairs.second, pairs.score, pairs.weight)
+        observations = evidence.observations()
+        duels, entity = contests.duels(observations), observations.entity
+        weight = bradley_terry.weights(observations, evidence.settings) * ~observations.advisory(
+            evidence.settings
+        )
+        past = Meetings(
+            entity[duels.first], entity[duels.second], duels.score, duels.weight * weight[duels.observation]
+        )
         self._seen, self._mean, self._variance = len(evidence.votes), fit.strength, fit.variance
         self._met = self._table(past, past.weight)
         learnt = self._table(past, past.weight * self._outlook(past, self._mean)[1])
-        self._precision = np.diag(1 / fit.width2) + _laplacian(learnt)
+        self._precision = np.diag(1 / fit.prior_variance) + _laplacian(learnt)
 
     def _catch_up(self) -> None:
         """Newton steps on the new votes, with the belief so far as their prior."""

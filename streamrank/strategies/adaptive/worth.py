@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from streamrank.arrays import Floats, Ints
-from streamrank.models.problem import attenuation, logistic
-from streamrank.store.view import Vote
-from streamrank.strategies.answers import duels, pairs_in
+from streamrank.models.likelihood import attenuation
+from streamrank.models.observations import Vote
+from streamrank.strategies.answers import LONGEST_LIST, duels, pairs_in
 from streamrank.strategies.base import Question
 
 
@@ -22,24 +23,24 @@ class Meetings(NamedTuple):
 
 
 def answered(votes: Iterable[Vote]) -> Meetings:
-    return _columns([(*duel, vote.weight * 2 / len(vote.entities)) for vote in votes for duel in duels(vote)])
+    """A long list is left to the next fit."""
+    short = (vote for vote in votes if len(vote.entities) <= LONGEST_LIST)
+    return _columns([(*duel, vote.weight * 2 / len(vote.entities)) for vote in short for duel in duels(vote)])
 
 
 def unanswered(questions: Sequence[Question]) -> Meetings:
-    return _columns(
-        [(*pair, 0.5, pair_weight(len(asked))) for asked in questions for pair in pairs_in([asked])]
-    )
-
-
-def pair_weight(list_size: int) -> float:
-    """How many comparisons one pair of an open list stands for."""
-    return 2 / list_size
+    """A list of m stands for m - 1 comparisons."""
+    rows = []
+    for asked in questions:
+        pairs = pairs_in([asked])
+        rows += [(*pair, 0.5, (len(asked) - 1) / len(pairs)) for pair in pairs]
+    return _columns(rows)
 
 
 def outlook(gap: Floats, variance: Floats) -> tuple[Floats, Floats]:
     """The chance that the first of a pair wins, and the information in its answer."""
     flattening = attenuation(variance)
-    chance = logistic(flattening * gap)
+    chance = expit(flattening * gap)
     return chance, flattening * chance * (1 - chance)
 
 

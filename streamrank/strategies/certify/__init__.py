@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 from numpy.random import Generator
 
-from streamrank.engine.evidence import Evidence
 from streamrank.strategies.answers import Pair, last_skipped, pairs_in
-from streamrank.strategies.base import Question, Strategy, Verdict
+from streamrank.strategies.base import Evidence, Question, Strategy, Verdict
 from streamrank.strategies.certify.agenda import Agenda, Need
 from streamrank.strategies.certify.conclusions import Conclusions
 from streamrank.strategies.certify.record import Record
 from streamrank.strategies.certify.search import Search
-from streamrank.strategies.testimony import MORE_JUDGES
+from streamrank.strategies.proof_filter import MORE_JUDGES
 
 _CYCLE = "The judges' preferences form a cycle, so no order is true. Retire an entity of it, or use ailon."
 _FIT_FROM = 200
@@ -26,7 +25,7 @@ class Certify(Strategy):
         self._record = Record(evidence)
         self._concluded_from: object = None
         self._agenda: Agenda | None = None
-        self._agenda_for: list[int] = []
+        self._agenda_for = -1
         # Pairs to ask, the next one last. Each is due while no more than its number are open.
         self._queue: list[tuple[int, Pair]] = []
 
@@ -39,19 +38,19 @@ class Certify(Strategy):
             return Verdict("proven", order, conclusions.proven, note=self._scope())
         starved = any(
             self._leaders or not (conclusions.covers(*pair) or conclusions.covers(*pair[::-1]))
-            for pair in record.testimony.starved
+            for pair in record.proof_filter.starved
             if self.evidence.retired.isdisjoint(pair)
         )
         return Verdict(proven=conclusions.proven, note=MORE_JUDGES if starved else None)
 
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
         conclusions, is_open = self._conclude(), Counter(pairs_in(pending))
-        if self._agenda is None or self._agenda_for is not self.evidence.active:
-            self._agenda, self._agenda_for, self._queue = self._new_agenda(rng), self.evidence.active, []
+        if self._agenda is None or self._agenda_for != self.evidence.roster:
+            self._agenda, self._agenda_for, self._queue = self._new_agenda(rng), self.evidence.roster, []
         questions = self._dequeue(is_open, limit)
         if len(questions) < limit:
             needs = self._agenda.needs(conclusions, rng)
-            planned = max(limit, int(min(len(needs), len(self._agenda_for)) * _PLANNED_SHARE))
+            planned = max(limit, int(min(len(needs), len(self.evidence.active)) * _PLANNED_SHARE))
             self._queue = self._in_turn(needs, is_open, limit, rng)[:planned][::-1]
             questions += self._dequeue(is_open, limit - len(questions))
         return questions
@@ -64,7 +63,7 @@ class Certify(Strategy):
     def _conclude(self) -> Conclusions:
         record, active = self._record, self.evidence.active
         record.catch_up()
-        basis = len(record.strict.proven), len(record.enough.proven), active
+        basis = len(record.strict.proven), len(record.enough.proven), self.evidence.roster
         if basis != self._concluded_from:
             tolerant = record.enough.proven if record.enough is not record.strict else []
             self._conclusions = Conclusions(record.strict.proven, tolerant, active)

@@ -3,11 +3,11 @@
 import math
 from collections import Counter
 
-from streamrank.engine.evidence import Evidence
 from streamrank.strategies.answers import Pair, Reader, pair_of
+from streamrank.strategies.base import Evidence
 from streamrank.strategies.certify import gaps
 from streamrank.strategies.certify.claims import Claims, Edge
-from streamrank.strategies.testimony import Testimony
+from streamrank.strategies.proof_filter import ProofFilter
 
 # A claim is staked at odds of this many times the number of entities, so that few are staked in vain.
 _ODDS_PER_ENTITY = 4.0
@@ -22,9 +22,9 @@ _STRICT_SHARE = 0.25
 
 class Record:
     def __init__(self, evidence: Evidence) -> None:
-        settings, ledger = evidence.settings, evidence.votes.ledger
-        self._reader = Reader(evidence.votes, lambda rows: ledger.answers_request.take(rows) == 1)
-        self.testimony = Testimony(settings.independent_repeats)
+        settings = evidence.settings
+        self._reader = Reader(evidence.votes, answers=True)
+        self.proof_filter = ProofFilter(settings.independent_repeats)
         self.wins: Counter[Edge] = Counter()
         self._asked: Counter[Pair] = Counter()
         self._entities: set[int] = set()
@@ -46,9 +46,9 @@ class Record:
 
     def catch_up(self) -> None:
         for vote in self._reader.news():
-            if vote.solicited and len(vote.entities) == 2:
+            if len(vote.entities) == 2:
                 self._asked[pair_of(*vote.entities)] += 1
-            if (duel := self.testimony.admit(vote)) and duel[2] == 1:
+            if (duel := self.proof_filter.admit(vote)) and duel[2] > 0.5:
                 self._count(duel[0], duel[1])
 
     def of(self, better: int, worse: int) -> tuple[int, int]:

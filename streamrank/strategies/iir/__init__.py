@@ -6,12 +6,11 @@ from random import Random
 
 from numpy.random import Generator
 
-from streamrank.engine.evidence import Evidence
 from streamrank.strategies.answers import last_skipped, pair_of
-from streamrank.strategies.base import UNSETTLED, Question, Strategy, Verdict
+from streamrank.strategies.base import UNSETTLED, Evidence, Question, Strategy, Verdict
 from streamrank.strategies.iir.paper import iai
+from streamrank.strategies.proof_filter import MORE_JUDGES, ProofFilter
 from streamrank.strategies.script import Run
-from streamrank.strategies.testimony import MORE_JUDGES, Testimony
 
 # Of δ, for the insertions that could not be foreseen at the first answer.
 _RESERVE = 0.05
@@ -32,7 +31,7 @@ class Iir(Strategy):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        self._testimony = Testimony(evidence.settings.independent_repeats)
+        self._proof_filter = ProofFilter(evidence.settings.independent_repeats)
         self._stock, self._random = _Stock(deque), Random(evidence.settings.seed)
         self._seen = self._entities = 0
         self._sorted: list[int] = []
@@ -46,7 +45,7 @@ class Iir(Strategy):
         self._catch_up()
         if not self._waiting:
             return Verdict("proven", list(self._sorted)) if len(self._sorted) > 1 else UNSETTLED
-        for pair in self._testimony.starved:
+        for pair in self._proof_filter.starved:
             if self._waiting[0] in pair:
                 return Verdict(note=MORE_JUDGES)
         return UNSETTLED
@@ -59,18 +58,18 @@ class Iir(Strategy):
         return run.wanted(pending, limit, last_skipped(self.evidence.votes))
 
     def _catch_up(self) -> None:
-        votes = self.evidence.votes
-        for row in votes.rows[self._seen :]:
-            vote = votes.at(row)
+        if self._seen == len(self.evidence.votes):
+            return
+        for place, vote in enumerate(self.evidence.votes.since(self._seen), self._seen):
             self._seen += 1
             if vote.entities and (newest := max(vote.entities)) >= self._entities:
                 self._waiting += range(self._entities, newest + 1)
                 self._entities = newest + 1
-            if row in self.evidence.retirements:
-                self._retire_or_restore(vote.entities[0], self.evidence.retirements[row])
-            if duel := self._testimony.admit(vote):
+            if place in self.evidence.retirements:
+                self._retire_or_restore(vote.entities[0], self.evidence.retirements[place])
+            if duel := self._proof_filter.admit(vote):
                 one, other, score = duel
-                self._stock[pair_of(one, other)].append(one if score == 1 or self._coin() else other)
+                self._stock[pair_of(one, other)].append(one if score > 0.5 or self._coin() else other)
                 self._foreseen = self._foreseen or max(len(self._waiting) - 1, 1)
             self._advance()
 

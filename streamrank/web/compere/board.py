@@ -9,24 +9,23 @@ import asyncio
 import time
 import uuid
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 import msgspec
-import numpy as np
 from starlette.exceptions import HTTPException
 
 from streamrank.engine.evidence import Evidence
 from streamrank.engine.fold import Fold
 from streamrank.log.port import Log, Topic, home
 from streamrank.messages import codec, kinds
-from streamrank.messages.events import id_identity
-from streamrank.store.keys import key_of
 from streamrank.tables import writer
 from streamrank.web.sifting import Sifted
 
 BOARD = "compere"
+_DIGITS = 9
 _OWN_SETTINGS = {"model": "elo", "strategy": "ucb1"}
 # How long a pair that was handed out steers other callers elsewhere.
 _PENDING_S, _MOST_PENDING = 10.0, 64
@@ -58,9 +57,10 @@ class CompereBoard:
             partitions=log.partitions, misplaced=lambda board: None if board == BOARD else "another board"
         )
         self._state = self._fold.board(BOARD)
+        self._history = self._state.history
         self._position = 0
         self._reading, self._creating = asyncio.Lock(), asyncio.Lock()
-        # The ledger's row for each comparison id, retracted ones included, so that ids stay.
+        # The place in the board's history of each comparison id, retracted ones included, so that ids stay.
         self._wins: list[int] = []
         self._asked_at: dict[str, float] = {}
         self._is_tuned = False
@@ -76,7 +76,7 @@ class CompereBoard:
     def entities(self) -> list[CompereEntity]:
         """Best first."""
         evidence = self._evidence
-        ratings = evidence.ratings().tolist()
+        ratings = evidence.ratings().round(_DIGITS).tolist()
         listed = [self._entity(n, ratings[n]) for n in evidence.active if _is_id(evidence.names[n])]
         return sorted(listed, key=lambda entity: (-entity.rating, entity.id))
 
@@ -85,7 +85,7 @@ class CompereBoard:
         number = evidence.votes.number_of(str(entity_id))
         if number < 0 or number in evidence.retired or not _is_id(str(entity_id)):
             raise HTTPException(404, "Entity not found")
-        return self._entity(number, float(evidence.ratings()[number]))
+        return self._entity(number, round(float(evidence.ratings()[number]), _DIGITS))
 
     async def create(self, details: Mapping[str, Any]) -> CompereEntity:
         async with self._creating:
@@ -94,14 +94,13 @@ class CompereBoard:
             # Another gateway may take the same number. The log accepts one claim, and the loser tries again.
             entity_id = 0
             while True:
-                names = self._fold.ledger.boards[BOARD].entities.texts
+                names = self._history.names
                 entity_id = max([entity_id, *map(int, filter(_is_id, names))]) + 1
                 claim, tags = f"compere-claim-{entity_id}", {"claim": uuid.uuid4().hex}
                 await self._append(
                     {"type": "entity", "id": claim, "entity": entity_id, "tags": tags, **details}
                 )
-                ledger = self._fold.ledger
-                if tags["claim"] in ledger.tag_sets.texts[ledger.tags[self._row_of(claim)]]:
+                if self._history[self._history.place_of(claim)].tags == tags:
                     return self.entity(entity_id)
 
     async def change(self, entity_id: int, details: Mapping[str, Any]) -> None:
@@ -121,26 +120,17 @@ class CompereBoard:
         for request in list(self._state.requests.open.values()):
             if set(request.shown) == {str(first), str(second)}:
                 del self._state.requests.open[request.id]
-        return self._comparison(self._row_of(event_id))
+        return self._comparison(self._history.place_of(event_id))
 
     def comparisons(self, skip: int, limit: int, entity_id: int | None) -> list[CompereComparison]:
         """Newest first."""
-        evidence = self._evidence
-        counted, numbered = evidence.votes.comparisons(), np.array([*map(_is_id, evidence.names)], bool)
-        wanted = (counted.score != 0.5) & numbered[counted.a] & numbered[counted.b]
-        if entity_id is not None:
-            number = evidence.votes.number_of(str(entity_id))
-            wanted &= (counted.a == number) | (counted.b == number)
-        return [self._comparison(row) for row in counted.rows[wanted][::-1][skip : skip + limit].tolist()]
+        shown = self._shown(reversed(self._wins))
+        wanted = (each for each in shown if entity_id in (None, each.entity1_id, each.entity2_id))
+        return list(islice(wanted, min(skip, len(self._wins)), min(skip + limit, len(self._wins))))
 
     def comparison(self, comparison_id: int) -> CompereComparison:
-        votes = self._evidence.votes
-        if 1 <= comparison_id <= len(self._wins):
-            row = self._wins[comparison_id - 1]
-            place = bisect_left(votes.rows, row)
-            counts = place < len(votes.rows) and votes.rows[place] == row
-            if counts and all(_is_id(votes.names[number]) for number in votes.at(row).entities):
-                return self._comparison(row)
+        for found in self._shown(self._wins[max(comparison_id - 1, 0) : max(comparison_id, 0)]):
+            return found
         raise HTTPException(404, "Comparison not found")
 
     def next_pair(self) -> list[CompereEntity]:
@@ -169,20 +159,18 @@ class CompereBoard:
             int(name), said.get("name") or name, said.get("description"), said.get("image_urls") or [], rating
         )
 
-    def _comparison(self, row: int) -> CompereComparison:
-        votes = self._evidence.votes
-        vote = votes.at(row)
-        first, second = (int(votes.names[number]) for number in vote.entities)
-        made = datetime.fromtimestamp(0, UTC) + timedelta(
-            milliseconds=min(votes.ledger.time[row], votes.ledger.appended[row])
+    def _shown(self, places: Iterable[int]) -> Iterator[CompereComparison]:
+        counted = filter(self._evidence.votes.counts, places)
+        return (
+            self._comparison(place) for place in counted if all(map(_is_id, self._history[place].entities))
         )
-        selected = first if vote.kind == kinds.A_WON else second
-        return CompereComparison(bisect_left(self._wins, row) + 1, first, second, selected, made)
 
-    def _row_of(self, event_id: str) -> int:
-        row = self._fold.ledger.keys.find(key_of(id_identity(BOARD, event_id)))
-        assert row is not None
-        return row
+    def _comparison(self, place: int) -> CompereComparison:
+        vote = self._history[place]
+        first, second = map(int, vote.entities)
+        made = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=vote.time)
+        selected = first if vote.kind == kinds.A_WON else second
+        return CompereComparison(bisect_left(self._wins, place) + 1, first, second, selected, made)
 
     async def _append(self, event: dict[str, Any]) -> None:
         receipt = await writer.append_events(self._log, [codec.serialise({"board": BOARD, **event})])
@@ -194,10 +182,10 @@ class CompereBoard:
             async for batch in Sifted(self._log, BOARD).read(
                 Topic.EVENTS, self._partition, self._position, end
             ):
-                ledger, rows = self._fold.ledger, self._fold.ledger.boards[BOARD].rows
-                known = len(rows)
+                known = len(self._history)
                 self._fold.apply(batch.values, batch.offsets, batch.times)
-                self._wins += [row for row in rows[known:] if ledger.kind[row] in (kinds.A_WON, kinds.B_WON)]
+                new = enumerate(self._history.kinds(known), known)
+                self._wins += [place for place, kind in new if kind in (kinds.A_WON, kinds.B_WON)]
                 self._position = batch.offsets[-1] + 1
             self._position = max(self._position, end)
 

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from streamrank.store.view import Vote
+from streamrank.models.observations import Vote
 from streamrank.strategies.answers import Duel, Pair, duels, pair_of
 
 _NOTICED_FROM = 3
 
 
-class Testimony:
+class ProofFilter:
     """Admits answers to requests for a pair, whose sides were random, and a named judge once per pair."""
 
     def __init__(self, independent_repeats: bool) -> None:
@@ -19,7 +19,12 @@ class Testimony:
         self.starved: set[Pair] = set()
 
     def admit(self, vote: Vote) -> Duel | None:
-        if not vote.solicited or len(vote.entities) != 2 or not vote.weight or not (found := duels(vote)):
+        if (
+            not vote.answers_request
+            or len(vote.entities) != 2
+            or not vote.weight
+            or not (found := duels(vote))
+        ):
             return None
         if vote.judge and not self._independent_repeats:
             pair = pair_of(*vote.entities)

@@ -1,0 +1,161 @@
+"""Boards on which opponents are of like strength: ladders, leagues, matchmaking, a chain of versions.
+
+A prior centred on zero assumes that opponents were drawn without regard to strength, and otherwise flattens
+the whole scale. Where the meetings show bands or clusters, a second fit centres each entity's prior on the
+mean of its opponents. It counts as far as it differs from the first by more than its own uncertainty.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, eye_array
+
+from streamrank.arrays import Floats, ratios, sums
+from streamrank.models.laplace import Approximation, Laplace
+from streamrank.models.posterior import LinearMap, Posterior
+from streamrank.models.rungs import Rungs
+
+# Of a strength about the mean of its opponents, before any vote.
+_EXPECTED_VARIANCE = 0.5
+_SMOOTHING_STEPS = 12
+# Each is the range over which the second fit goes from not counting at all to counting in full.
+_LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.35, 0.55), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
+# No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is at most about this
+# share of the scale for each unit of an entity's variance, and this share of any correction for feedback.
+_SCALE_ERROR, _FEEDBACK_ERROR = 0.4, 0.25
+_MOST_FEEDBACK = 0.7
+
+
+def allowing_for_ladders(first: Laplace, unasked: Floats) -> Approximation:
+    """`unasked` is the weight of each group's pairs that answer no request. The others are no evidence."""
+    suspicion = _suspicion(first, unasked)
+    return _Blend(first, suspicion) if suspicion.any() else first
+
+
+class _Blend:
+    def __init__(self, first: Laplace, suspicion: Floats) -> None:
+        whole, groups = first.posterior, suspicion > 0
+        self._first, self._entities = first, groups[whole.entity_group]
+        posterior, start = _relative_to_opponents(whole.only(groups)), first.mode.only(whole, groups)
+        start.last_move[:] = np.inf
+        self._second = second = Laplace(posterior, start)
+        stretch = _feedback(second)[posterior.entity_group]
+        strength = second.strength * (1 - stretch)
+        difference = strength - first.strength[self._entities]
+        excess = ratios(posterior.group_means(difference**2), posterior.group_means(second.variance))
+        # Along a single chain, chance alone drifts far, so more is asked of it than of a league.
+        links = np.bincount(posterior.pair_group) / np.bincount(posterior.entity_group)
+        self._share = suspicion.copy()
+        self._share[groups] *= _ramp(excess / (0.5 + 2 / links.clip(1) ** 2), _EXCESS)
+        self._weight = weight = self._share[whole.entity_group[self._entities]]
+        self.strength = first.strength.copy()
+        self.strength[self._entities] += weight * difference
+        self.mode = first.mode.only(whole, np.ones(len(groups), bool))
+        self.mode.move(whole, groups, second.mode, self._share)
+        self.mode.prior_variance = first.mode.prior_variance
+        bias = _SCALE_ERROR * posterior.group_means(second.mode.variance)[posterior.entity_group]
+        scale = (bias * strength) ** 2 + (_FEEDBACK_ERROR * stretch * second.strength) ** 2
+        self._unsure = weight * ((1 - weight) * difference**2 + scale)
+
+    @cached_property
+    def variance(self) -> Floats:
+        variance = self._mixed(self._first.variance_of(self._share < 1), self._second.variance)
+        variance[self._entities] += self._unsure
+        return variance
+
+    def response(self, contrast: Floats) -> Floats:
+        response = self._mixed(
+            self._first.response(contrast), self._second.response(contrast[self._entities])
+        )
+        # Doubt about the scale moves all of a component's entities together.
+        posterior = self._second.posterior
+        along = np.copysign(np.sqrt(self._unsure), self._second.strength)
+        response[self._entities] += (
+            along * sums(posterior.component, along * contrast[self._entities], 0)[posterior.component]
+        )
+        return response
+
+    def _mixed(self, first: Floats, second: Floats) -> Floats:
+        mixed = first.copy()
+        mixed[self._entities] += self._weight * (second - first[self._entities])
+        return mixed
+
+
+def _suspicion(first: Laplace, unasked: Floats) -> Floats:
+    """For each group, from 0 to 1: whether its meetings could hide a spread that the first fit flattened."""
+    posterior = first.posterior
+    group, groups, component = posterior.entity_group, posterior.groups, posterior.component
+    if not posterior.pairs:
+        return np.zeros(groups)
+    total = sums(posterior.pair_group, posterior.pairs.total, groups)
+    suspicion = _ramp(total, _VOTES) * _ramp(ratios(unasked, total), _UNASKED_SHARE)
+    if not suspicion.any():
+        return suspicion
+    met = _meetings(posterior)
+    back, ones = met.T, np.ones(posterior.entities)
+    games = met @ ones + back @ ones
+    # Power iteration, toward the pattern of strengths in which opponents are most alike.
+    pattern = (
+        first.strength
+        - ratios(sums(component, games * first.strength, 0), sums(component, games, 0))[component]
+    )
+    for _ in range(_SMOOTHING_STEPS):
+        before, opposed = pattern, met @ pattern + back @ pattern
+        pattern = pattern / 3 + 2 / 3 * ratios(opposed, games)
+    likeness = ratios(
+        sums(group, before * opposed, groups), sums(group, games * before**2, groups) + 1e-20 * total
+    )
+    return suspicion * _ramp(likeness, _LIKENESS)
+
+
+def _relative_to_opponents(posterior: Posterior) -> Posterior:
+    met = _meetings(posterior)
+    met = met + met.T
+    games = met.sum(1)
+    surprise = eye_array(posterior.entities) - diags_array(ratios(np.ones(len(games)), games)) @ met
+    if posterior.innovation.matrix is not None:
+        surprise = surprise @ posterior.innovation.matrix
+    expected = np.full(posterior.groups, _EXPECTED_VARIANCE)
+    return replace(
+        posterior, innovation=LinearMap(csr_array(surprise)), expected_variance=expected, rungs=Rungs.of(met)
+    )
+
+
+def _feedback(fit: Laplace) -> Floats:
+    """For each group, the share of the scale that comes from a matchmaker's answering each result.
+
+    A lucky player is given stronger opponents, which stretches the scale by one unit of score a player
+    (Nickell 1981). It shows in records that lie nearer to even than chance allows.
+    """
+    posterior, pairs, groups = fit.posterior, fit.posterior.pairs, fit.posterior.groups
+    assert pairs is not None
+    fit.mode.gradient(posterior)
+    score, information = (
+        sums(posterior.entity, each, posterior.entities) for each in (posterior.score, posterior.information)
+    )
+    noise = ratios(*(sums(posterior.pair_group, each, groups) for each in (pairs.residual**2, pairs.spread)))
+    chance = (noise / fit.mode.dispersion)[posterior.entity_group] * information
+    surprise = ratios((posterior.innovation(fit.mode.x) * information + score) ** 2, chance, otherwise=np.inf)
+    # The ends of a ladder surprise greatly, so each is cut off at 4. Chance alone then gives a mean of 0.92.
+    evenness, players = (
+        1 - posterior.group_means(surprise.clip(max=4)) / 0.92,
+        np.bincount(posterior.entity_group),
+    )
+    gaps = fit.strength[posterior.entity[pairs.first]] - fit.strength[posterior.entity[pairs.second]]
+    stretch = ratios(players.astype(float), sums(posterior.pair_group, pairs.links.data * gaps**2, groups))
+    share: Floats = stretch.clip(max=_MOST_FEEDBACK) * _ramp(evenness - 2 / np.sqrt(players), (0.0, 0.35))
+    return share
+
+
+def _meetings(posterior: Posterior) -> csr_array:
+    """The weight with which each two entities met, each pair once."""
+    pairs, shape = posterior.pairs, (posterior.entities,) * 2
+    assert pairs is not None
+    if posterior.design.matrix is None:
+        return csr_array((pairs.total, pairs.links.indices, pairs.links.indptr), shape)
+    return csr_array((pairs.total, (posterior.entity[pairs.first], posterior.entity[pairs.second])), shape)
+
+
+def _ramp(values: Floats, between: tuple[float, float]) -> Floats:
+    return np.interp(values, between, (0.0, 1.0))

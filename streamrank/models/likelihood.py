@@ -1,0 +1,174 @@
+"""The log likelihood's gradient and information, as functions of the logits of competitors.
+
+A competitor is an entity under one combination of effects, such as at one position. Chances are averaged
+over the uncertainty of the strengths, so that a fit finds the posterior's mean and not its mode.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit
+
+from streamrank.arrays import Floats, Ints, Mask, grouped, pieces, ratios, spans, sums
+
+# Gives that many rows of random signs.
+Signs = Callable[[int], Floats]
+
+# A logit in a list is held within this, so that no sum overflows or vanishes.
+_WIDEST = 300.0
+# In variances.
+_LONGEST_MOVE = 0.8
+
+
+def attenuation(variance: Floats) -> Floats:
+    """How far the variance of a gap flattens the chance of winning (MacKay 1992)."""
+    return 1 / np.sqrt(1 + math.pi / 8 * variance)
+
+
+def attenuated_logit(gap: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """The logit of the chance of winning, averaged over the gap's uncertainty; and its slope in the gap.
+
+    Attenuation alone would overstate what happens to a wide gap, which moves by less than its variance.
+    """
+    most, loss = _LONGEST_MOVE * variance + 1e-12, 1 - attenuation(variance)
+    reached = np.tanh(loss * gap / most)
+    return gap - most * reached, 1 - loss * (1 - reached**2)
+
+
+def table(row_sizes: Ints, columns: Ints, width: int, values: Floats | None = None) -> csr_array:
+    index = np.int32 if max(len(columns), width) < 2**31 else np.int64
+    ends = np.zeros(len(row_sizes) + 1, index)
+    row_sizes.cumsum(out=ends[1:])
+    values = np.ones(len(columns)) if values is None else values
+    return csr_array((values, columns.astype(index, copy=False), ends), shape=(len(row_sizes), width))
+
+
+class Pairs:
+    """Bradley and Terry (1952): the first wins with chance 1 / (1 + exp(second - first))."""
+
+    def __init__(self, first: Ints, second: Ints, wins: Floats, total: Floats, competitors: int) -> None:
+        """`first` is sorted."""
+        self.first, self.second, self.wins, self.total, self._size = first, second, wins, total, competitors
+        # The variance of each pair's wins, were there no ties.
+        self.spread, self.residual = np.zeros((2, len(first)))
+        self.links = table(np.bincount(first, minlength=competitors), second, competitors)
+        self._back = self.links.T
+
+    @classmethod
+    def merged(cls, first: Ints, second: Ints, score: Floats, weight: Floats, competitors: int) -> "Pairs":
+        low = np.minimum(first, second)
+        keys, places = grouped(low * competitors + np.maximum(first, second), competitors**2)
+        wins = np.where(first == low, score, 1 - score) * weight
+        total = sums(places, weight, len(keys))
+        met = total > 0
+        return cls(
+            *np.divmod(keys[met], competitors), sums(places, wins, len(keys))[met], total[met], competitors
+        )
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def only(self, kept: Mask, renumbered: Ints) -> "Pairs":
+        pairs = np.flatnonzero(kept[self.first])
+        sides = renumbered[self.first[pairs]], renumbered[self.second[pairs]]
+        return Pairs(*sides, self.wins[pairs], self.total[pairs], int(kept.sum()))
+
+    def move_to(self, logit: Floats, variance: Floats, precision: Floats) -> tuple[Floats, Floats]:
+        """The gradient, and the information's diagonal. `precision` is 1 / dispersion, by competitor."""
+        information = self.links.data
+        for piece in pieces(len(self)):
+            first, second, total = self.first[piece], self.second[piece], self.total[piece]
+            gap, slope = attenuated_logit(
+                logit.take(first) - logit.take(second), variance.take(first) + variance.take(second)
+            )
+            chance = expit(gap)
+            expected = total * chance
+            self.residual[piece] = self.wins[piece] - expected
+            self.spread[piece] = spread = expected * (1 - chance)
+            information[piece] = spread * slope * precision.take(first)
+        gradient = sums(self.first, self.residual, self._size) - sums(self.second, self.residual, self._size)
+        ones = np.ones(self._size)
+        self._diagonal: Floats = self.links @ ones + self._back @ ones
+        return gradient * precision, self._diagonal
+
+    def times(self, columns: Floats) -> Floats:
+        product: Floats = self._diagonal[:, None] * columns
+        product -= self.links @ columns
+        product -= self._back @ columns
+        return product
+
+    def noise(self, signs: Signs) -> Floats:
+        """Columns whose covariance is the information.
+
+        That needs a random sign for each pair. The product of one for each of its sides serves, because
+        all such products are uncorrelated.
+        """
+        roots = csr_array((np.sqrt(self.links.data), self.links.indices, self.links.indptr), self.links.shape)
+        one, other = signs(self._size), signs(self._size)
+        noise: Floats = one * (roots @ other) - other * (roots.T @ one)
+        return noise
+
+    def moves(self, step: Floats) -> tuple[Ints, Floats]:
+        """A competitor of each contest, and how far a step changes the contest's gap."""
+        return self.first, abs(step.take(self.first) - step.take(self.second))
+
+
+class Choices:
+    """Luce (1959): a competitor is picked with a chance in proportion to exp(logit)."""
+
+    def __init__(self, picked: Ints, weight: Floats, lists: csr_array) -> None:
+        """`lists` has a row for each pick, with 1 for the competitor picked and for each that it beat."""
+        self.picked, self.weight, self.lists, self._back = picked, weight, lists, lists.T
+        self._size = lists.shape[1]
+        self._found = sums(picked, weight, self._size)[:, None]
+        self._shown = self._back @ weight[:, None]
+
+    def __len__(self) -> int:
+        return len(self.picked)
+
+    def only(self, kept: Mask, renumbered: Ints) -> "Choices":
+        picks, ends = np.flatnonzero(kept[self.picked]), self.lists.indptr
+        sizes = np.diff(ends)[picks]
+        lists = table(sizes, renumbered[self.lists.indices[spans(ends[picks], sizes)]], int(kept.sum()))
+        return Choices(renumbered[self.picked[picks]], self.weight[picks], lists)
+
+    def move_to(self, logit: Floats, variance: Floats, precision: Floats) -> tuple[Floats, Floats]:
+        """As in `Pairs`. Uncertainty raises an outsider's expected chance, and lowers a favourite's."""
+        appeal, weight = np.exp(logit.clip(-_WIDEST, _WIDEST))[:, None], self.weight[:, None]
+        variance, total = variance[:, None], self.lists @ appeal
+        # Over a competitor's lists: its mean chance, and the mean variance of the others.
+        chance = ratios(appeal * (self._back @ (weight / total)), self._shown).clip(1e-12, 1 - 1e-6)
+        field = ratios(self._back @ (weight * (self.lists @ (appeal * variance)) / total), self._shown)
+        both = variance + ((field - chance * variance) / (1 - chance)).clip(0) + 1e-12
+        odds = np.log(chance / (1 - chance))
+        # As in a pair, of which each side makes its own share of the move.
+        appeal *= np.exp((attenuated_logit(odds, both)[0] - odds) * variance / both)
+        self._appeal, self._total = appeal, self.lists @ appeal
+        scale = weight / self._total
+        gradient = self._found - appeal * (self._back @ scale)
+        # Uncertainty flattens the curvature too: in a pair it would be by twice the mean variance.
+        scale *= attenuation(1.5 * (self.lists @ (appeal * variance)) / self._total)
+        self._expected = appeal * (self._back @ scale)
+        self._scale = scale / self._total
+        own = self._expected - appeal * (appeal * (self._back @ self._scale))
+        return gradient[:, 0], own[:, 0].clip(0)
+
+    def times(self, columns: Floats) -> Floats:
+        shared = self.lists @ (self._appeal * columns)
+        shared *= self._scale
+        product: Floats = self._expected * columns - self._appeal * (self._back @ shared)
+        return product
+
+    def noise(self, signs: Signs) -> Floats:
+        """As in `Pairs`, with a sign for each pick and one for each competitor."""
+        of_competitor = signs(self._size) * np.sqrt(self._appeal)
+        of_pick = signs(len(self)) * np.sqrt(self._scale * self._total)
+        drawn = of_competitor * (self._back @ of_pick)
+        of_pick *= (self.lists @ of_competitor) / self._total
+        noise: Floats = drawn - self._appeal * (self._back @ of_pick)
+        return noise
+
+    def moves(self, step: Floats) -> tuple[Ints, Floats]:
+        return np.arange(self._size), abs(step) * (self._shown[:, 0] > 0)

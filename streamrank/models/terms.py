@@ -1,0 +1,146 @@
+"""What counts in a vote beside the entities' strengths, and what is known of the strengths beforehand."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from streamrank.arrays import Floats, Ints, Mask, grouped, maxima, ratios, spans, starts_of, sums
+from streamrank.messages.settings import Settings
+from streamrank.models.likelihood import table
+from streamrank.models.observations import COMPARISON, PICK, Observations
+
+# Prior standard deviations, in logits. A feature's is for its typical difference.
+_POSITION_SD, _BOARD_SIDE_SD, _JUDGE_SIDE_SD, _FEATURE_SD = 0.5, 1.0, 0.5, 2.5
+_DISPLAY_SLOPE, _DISPLAY_SD, _HINT_SD = 0.8, 0.4, 1.0
+
+
+class Effects(NamedTuple):
+    """Parameters that add to the logits of sides. Sides of one level get the same."""
+
+    # One item a side. Level 0 adds nothing.
+    level: Ints
+    # (levels, parameters)
+    columns: csr_array
+    # One item a parameter: its board, and its normal prior.
+    board: Ints
+    mean: Floats
+    deviation: Floats
+
+
+# Gives None where it has nothing to add.
+Term = Callable[[Observations, Settings], Effects | None]
+
+
+class Covariate(NamedTuple):
+    """Something known of each entity. Its prior mean is a multiple of that, fitted for each board."""
+
+    values: Floats
+    known: Mask
+    # The multiple's normal prior.
+    mean: float
+    deviation: float
+
+
+def positions(observations: Observations, settings: Settings) -> Effects | None:
+    """One parameter for each display position of a board. A request's order is random, and has none."""
+    sizes = observations.sizes * (_displayed(observations) & observations.decides)
+    if not sizes.any():
+        return None
+    longest = maxima(observations.board, sizes, observations.boards)
+    level = observations.per_side(starts_of(longest)[observations.board] + 1) + observations.positions
+    if not sizes.all():
+        level *= observations.per_side(sizes > 0)
+    position = spans(0 * longest, longest)
+    count, expected = len(position), position_curve(settings, int(longest.max()))[position]
+    columns = table(np.append(0, np.ones(count, int)), np.arange(count), count)
+    return Effects(
+        level, columns, np.arange(len(longest)).repeat(longest), expected, np.full(count, _POSITION_SD)
+    )
+
+
+def sides(observations: Observations, settings: Settings) -> Effects | None:
+    """What being `a` is worth: one parameter for each board, then one for each of its judges."""
+    if not settings.side_bias:
+        return None
+    sided = np.flatnonzero(has_sides(observations))
+    judge, judge_board = numbered(observations.board[sided], judges_of(observations)[sided])
+    boards, board = grouped(judge_board, observations.boards)
+    level = np.zeros(len(observations.entity), np.int64)
+    level[observations.starts[sided]] = judge + 1
+    counts = len(boards), len(board)
+    both = np.column_stack([board, len(boards) + np.arange(len(board))]).ravel()
+    columns = table(np.append(0, np.full(len(board), 2)), both, sum(counts))
+    deviation = np.repeat([_BOARD_SIDE_SD, _JUDGE_SIDE_SD], counts)
+    return Effects(level, columns, np.append(boards, judge_board), np.zeros(sum(counts)), deviation)
+
+
+def features(observations: Observations, settings: Settings) -> Effects | None:
+    """What one unit of each controlled feature is worth, on each board."""
+    if observations.features is None:
+        return None
+    given = np.flatnonzero(observations.features.any(1))
+    boards, board = grouped(observations.board[given], observations.boards)
+    differences, count = observations.features[given], observations.count[given]
+    names = differences.shape[1]
+    parameter = (board[:, None] * names + np.arange(names)).ravel()
+    squares = sums(parameter, (count[:, None] * differences**2).ravel(), len(boards) * names)
+    typical = np.sqrt(squares / sums(board, count, len(boards)).repeat(names))
+    level = np.zeros(len(observations.entity), np.int64)
+    level[observations.starts[given]] = np.arange(1, len(given) + 1)
+    columns = table(np.append(0, np.full(len(given), names)), parameter, len(typical), differences.ravel())
+    deviation = _FEATURE_SD / np.where(typical > 1e-100, typical, 1)
+    return Effects(level, columns, boards.repeat(names), np.zeros(len(typical)), deviation)
+
+
+TERMS: Sequence[Term] = (positions, sides, features)
+
+
+def display_order(observations: Observations, weight: Floats, settings: Settings) -> Covariate | None:
+    """The log of each entity's mean expected attention: whoever chose the order knew something."""
+    weight = weight * _displayed(observations)
+    if not weight.any():
+        return None
+    attention = np.exp(position_curve(settings, int(observations.sizes.max())))
+    shown = table(observations.sizes, observations.entity, observations.entities)
+    times = shown.T @ weight
+    shown.data = attention.take(observations.positions)
+    return Covariate(
+        np.log(ratios(shown.T @ weight, times, otherwise=1)), times > 0, _DISPLAY_SLOPE, _DISPLAY_SD
+    )
+
+
+def hint(strength: Floats, known: Mask) -> Covariate:
+    """An advisory pool's ratings. They count for nothing until the other votes agree with them."""
+    return Covariate(strength, known, 0.0, _HINT_SD)
+
+
+def position_curve(settings: Settings, positions: int) -> Floats:
+    """What each position is expected to add, in logits. Past a given curve, attention is 1 / position."""
+    given = np.array(settings.position_curve or (1.0,))
+    rest = given[-1] * len(given) / np.arange(len(given) + 1, positions + 1)
+    attention: Floats = np.append(given, rest)[:positions] / given[0]
+    return np.log(attention)
+
+
+def has_sides(observations: Observations) -> Mask:
+    """Comparisons, except those on neutral ground."""
+    compared: Mask = observations.kind == COMPARISON
+    return compared if observations.neutral is None else compared & ~observations.neutral
+
+
+def judges_of(observations: Observations) -> Ints:
+    return np.zeros(len(observations), np.int64) if observations.judge is None else observations.judge
+
+
+def numbered(board: Ints, labels: Ints) -> tuple[Ints, Ints]:
+    """A number for each item's label on its board, and the board of each number."""
+    distinct, label = np.unique(labels, return_inverse=True)
+    keys, number = grouped(board * len(distinct) + label, (int(board.max(initial=0)) + 1) * len(distinct))
+    return number, keys // max(len(distinct), 1)
+
+
+def _displayed(observations: Observations) -> Mask:
+    shown: Mask = (observations.kind == PICK) & ~observations.answers_request & (observations.sizes > 1)
+    return shown

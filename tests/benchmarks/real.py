@@ -1,0 +1,138 @@
+"""Whether the default answers are right: on public data, and where the model's assumptions are broken."""
+
+import csv
+import gzip
+from collections import Counter, defaultdict
+
+import numpy as np
+import orjson
+from scipy.special import log_softmax
+from scipy.stats import spearmanr
+
+from streamrank.models.base import POINTS_PER_LOGIT
+from tests.benchmarks import accuracy
+from tests.benchmarks.tools import SHARED
+from tests.support import worlds
+from tests.support.events import ranked, ratings, vote
+from tests.support.traffic import folded, rankings_of
+
+SEEDS = range(200, 208)
+DESIGNS = {
+    "Ladder of 50, opponents within 5 places": lambda rng: worlds.ladder(rng, 50, 5, 2_500),
+    "Ladder of 100, within 10 places": lambda rng: worlds.ladder(rng, 100, 10, 5_000),
+    "Ladder of 2,000, within 100 places": lambda rng: worlds.ladder(rng, 2_000, 100, 60_000),
+    "Matchmaking by Elo, 500 players, the last 100 of 400 rounds": lambda rng: worlds.matchmaking(
+        rng, 500, 400, 100
+    ),
+    "The same, the last 30 rounds": lambda rng: worlds.matchmaking(rng, 500, 400, 30),
+    "Four leagues of 25, with 60 games between each two": lambda rng: worlds.leagues(rng, 4, 25, 8_000, 60),
+    "50 rising versions, each against the last 100 times": lambda rng: worlds.chain(
+        rng, 0.3 * np.arange(50), 100
+    ),
+    "A flat chain of 50 versions, 20 games each": lambda rng: worlds.chain(rng, rng.normal(0, 0.5, 50), 20),
+    "A star of 50, 30 games each": lambda rng: worlds.star(rng, 50, 30),
+    "Random pairs, 1,000 votes on 100": lambda rng: (
+        s := rng.normal(0, 2, 100),
+        worlds.random_votes(rng, s, 1_000),
+    ),
+    "Independent votes, 39% ties": lambda rng: worlds.with_ties(rng, 60, 4_000),
+}
+
+
+def recovery(design, seeds):
+    """Spearman's correlation with the truth, and the intervals' coverage."""
+    found = []
+    for seed in seeds:
+        strengths, votes = design(np.random.default_rng(seed))
+        ranking = ranked(votes)
+        found.append((worlds.spearman(ranking, strengths), worlds.coverage(ranking, strengths)))
+    return np.mean(found, axis=0)
+
+
+def agreement(votes, unit, seeds):
+    """The share of entities whose ratings from two halves agree within their combined intervals."""
+    units, agreed = sorted({unit(each) for each in votes}), []
+    for seed in seeds:
+        first = {units[n] for n in np.random.default_rng(seed).permutation(len(units))[: len(units) // 2]}
+        halves = [ranked([each for each in votes if (unit(each) in first) == side]) for side in (True, False)]
+        one, other = ({entry.entity: entry for entry in half.entries} for half in halves)
+        both = [(one[name], other[name]) for name in one if name in other]
+        gaps = np.array([a.rating - b.rating for a, b in both])
+        agreed += list(
+            abs(gaps - gaps.mean()) <= [np.hypot(a.high - a.rating, b.high - b.rating) for a, b in both]
+        )
+    return np.mean(agreed)
+
+
+def england(folder):
+    """Spearman's correlation of each club's rating with its mean tier, the top tier highest."""
+    with (folder / "england" / "four-tiers-2010-2012.csv").open(encoding="utf-8") as lines:
+        rows, tiers = list(csv.DictReader(lines)), defaultdict(list)
+    for row in rows:
+        for side in "ab":
+            tiers[row[side]].append(-int(row["tier"]))
+    found = ratings(ranked([vote(row["a"], row["b"], row["winner"]) for row in rows]))
+    return spearmanr([np.mean(tiers[club]) for club in found], list(found.values())).statistic
+
+
+def search_quality(train, test, labels):
+    """NDCG@5 on each query's commonest page, re-ordered and as displayed; and log loss on held-out clicks."""
+    rankings, pages = rankings_of(folded(list(map(orjson.dumps, train)))), defaultdict(Counter)
+    found = {board: defaultdict(lambda: 1500, ratings(ranking)) for board, ranking in rankings.items()}
+    for page in train:
+        pages[page["board"]][tuple(page["shown"])] += 1
+    scores, losses = [], []
+    for board, counts in pages.items():
+        [(shown, _)] = counts.most_common(1)
+        gains = {item: 2 ** labels.get((board, item), 0) - 1 for item in shown}
+        orders = (
+            sorted(shown, key=found[board].get, reverse=True),
+            shown,
+            sorted(shown, key=gains.get, reverse=True),
+        )
+        ours, displayed, ideal = (sum(gains[e] / np.log2(n) for n, e in enumerate(o[:5], 2)) for o in orders)
+        scores += [(ours / ideal, displayed / ideal)] if ideal else []
+    for page in test:
+        if page["chosen"] and page["board"] in rankings:
+            effects = -POINTS_PER_LOGIT * np.log(np.arange(1, len(page["shown"]) + 1))
+            fitted = (rankings[page["board"]].position_effects or [])[: len(effects)]
+            effects[: len(fitted)] = fitted
+            chances = log_softmax(
+                (effects + [found[page["board"]][e] for e in page["shown"]]) / POINTS_PER_LOGIT
+            )
+            losses += [-chances[page["shown"].index(item)] for item in page["chosen"]]
+    return *np.mean(scores, axis=0), np.mean(losses)
+
+
+def clara(folder):
+    def lines(name):
+        return gzip.decompress((folder / "clara2" / name).read_bytes()).decode().splitlines()
+
+    labels = {(board, item): int(label) for board, item, label in map(str.split, lines("labels.tsv.gz")[1:])}
+    return search_quality(
+        *(list(map(orjson.loads, lines(f"{part}.jsonl.gz"))) for part in ("train", "test")), labels
+    )
+
+
+def run():
+    for name, design in DESIGNS.items():
+        yield name, "Spearman {:.3f}; intervals cover {:.0%}".format(*recovery(design, SEEDS)), ""
+    large = recovery(lambda rng: worlds.ladder(rng, 50_000, 2_500, 1_000_000), SEEDS[:1])
+    yield (
+        "Ladder of 50,000, within 2,500 places",
+        "Spearman {:.3f}; intervals cover {:.0%}".format(*large),
+        "",
+    )
+    for users, cascade in (("Luce users", False), ("users who scan down and stop", True)):
+        tau, rate, covered = np.mean([accuracy.clicks(seed, cascade) for seed in SEEDS], axis=0)
+        measured = f"tau {tau:.3f} (click-through rate {rate:.3f}); intervals cover {covered:.0%}"
+        yield f"100,000 lists of 8 from 200 items in a poor order, {users}", measured, ""
+    if (folder := SHARED / "data").is_dir():
+        yield "English football, four tiers", f"Spearman {england(folder):.3f} with the tier", ""
+        yield "CLARA 2", "NDCG@5 {:.3f}, displayed order {:.3f}; log loss {:.4f}".format(*clara(folder)), ""
+        votes = accuracy.llmfao(folder / "llmfao" / "crowd-comparisons.csv")
+        for name, unit in (
+            ("prompt", lambda each: each["tags"]["prompt"]),
+            ("judge", lambda each: each["judge"]),
+        ):
+            yield f"LLMFAO split in two by {name}", f"{agreement(votes, unit, range(200, 240)):.1%} agree", ""
