@@ -11,7 +11,7 @@ def fold_source(
     fold: Fold, name: str, source: Source, progress: Callable[[int], None] = lambda _: None
 ) -> int:
     """Says how many events repeated an earlier one. Raises at the first bad event."""
-    if fold.lens.overrides.get("half_life_days") and not source.has_times:
+    if fold.query.settings.get("half_life_days") and not source.has_times:
         raise BadFile(f"{name}: half_life_days needs the time of each vote: name its column with --time")
     repeats, start = 0, fold.position
     for batch in source.batches():
