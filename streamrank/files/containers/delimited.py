@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from streamrank.files.layouts import find_header, is_header
@@ -13,7 +14,7 @@ from streamrank.files.layouts.base import Columns
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile
 from streamrank.files.table import TOP_ROWS, Table, column_names
-from streamrank.files.text import UNKNOWN_KIND, Text
+from streamrank.files.text import UNKNOWN_KIND, Text, line_ends
 from streamrank.messages import limits
 
 if TYPE_CHECKING:
@@ -108,6 +109,10 @@ def _is_regular(block: bytes, separator: str, width: int) -> bool:
 
     Only those go to polars, which pads a short row in silence and knows no line numbers.
     """
+    if b'"' not in block:
+        ends = line_ends(block)
+        is_line_end = ends.take(np.flatnonzero(ends | (np.frombuffer(block, np.uint8) == ord(separator))))
+        return bool(is_line_end.sum() * width == len(is_line_end) and is_line_end[width - 1 :: width].all())
     field = rf'(?:[^"\n{separator}]*|"(?:[^"\n]|"")*")'
     rows = rf"\A(?:{field}(?:[{separator}]{field}){{{width - 1}}}\n)*\z"
     return width <= _WIDEST_FOR_POLARS and bool(pl.Series([block]).cast(pl.String).str.contains(rows).item())

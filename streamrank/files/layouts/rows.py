@@ -17,9 +17,22 @@ MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N", "-",
 
 def mapped(texts: pl.Series, meaning: Callable[[str], Any], kind: Any) -> pl.Series:
     """Looks at each distinct text once."""
-    distinct = texts.drop_nulls().unique()
-    meanings = pl.Series([*map(meaning, distinct.to_list())], dtype=kind, strict=False)
-    return meanings.gather(texts.cast(pl.Enum(distinct)).to_physical())
+    distinct, codes = _coded(texts)
+    return pl.Series([*map(meaning, distinct)], dtype=kind, strict=False).gather(codes)
+
+
+def _coded(texts: pl.Series) -> tuple[list[str], pl.Series]:
+    if isinstance(texts.dtype, pl.Enum):
+        return texts.dtype.categories.to_list(), texts.to_physical()
+    distinct = texts.unique().drop_nulls()
+    return distinct.to_list(), texts.cast(pl.Enum(distinct)).to_physical()
+
+
+def tidied(texts: pl.Series) -> pl.Series:
+    """As an `Enum`, which is quick to compare."""
+    distinct, codes = _coded(texts)
+    tidy = [names.tidy(text) or None for text in distinct]
+    return pl.Series(tidy, dtype=pl.Enum(list(dict.fromkeys(filter(None, tidy))))).gather(codes)
 
 
 def as_numbers(texts: pl.Series) -> pl.Series:
@@ -55,11 +68,13 @@ class Rows:
 
     def entities(self, *columns: pl.Series) -> list[pl.Series]:
         """Names with one spelling each, in one `Enum`. Of names that fold together, the first is kept."""
-        firsts = [(texts, texts.arg_unique()) for texts in columns]
-        mentions = pl.concat(pl.DataFrame({"row": rows, "text": texts[rows]}) for texts, rows in firsts)
+        columns = tuple(map(tidied, columns))
+        firsts = [(texts, texts.to_physical().arg_unique()) for texts in columns]
+        mentions = pl.concat(
+            pl.DataFrame({"row": rows, "text": texts[rows].cast(pl.String)}) for texts, rows in firsts
+        )
         for text in mentions.drop_nulls().sort("row", maintain_order=True)["text"].to_list():
-            if key := self._key(text):
-                self._spellings.setdefault(key, names.tidy(text))
+            self._spellings.setdefault(self._key(text), text)
         kind = pl.Enum(list(self._spellings.values()))
         return [mapped(texts, self.spelling, kind) for texts in columns]
 

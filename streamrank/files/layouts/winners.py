@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from streamrank.files.layouts.rows import MISSING, Rows, as_numbers, mapped
-from streamrank.files.names import plain, tidy
+from streamrank.files.layouts.rows import MISSING, Rows, as_numbers, mapped, tidied
+from streamrank.files.names import plain
 
 # An outcome is the share of the win that goes to `a`, or SKIP.
 A, B, TIE, SKIP = 1.0, 0.0, 0.5, -1.0
@@ -51,12 +51,12 @@ def read_winners(
     rows: Rows, column: str, header: tuple[str, str], a: pl.Series, b: pl.Series
 ) -> tuple[pl.DataFrame, str]:
     """Each row's `outcome`, null without an answer, and how they were read. `header` names `a` and `b`."""
-    won = mapped(rows.text(column), lambda text: tidy(text) or None, pl.Categorical)
-    won = won.cast(pl.String).set(~rows.kept, None)
+    won = tidied(rows.text(column))
+    won = won if rows.kept.all() else pl.select(pl.when(rows.kept).then(won)).to_series()
     name = mapped(won, rows.spelling, a.dtype)
     by_name = pl.select(pl.when(name == a).then(A).when(name == b).then(B)).to_series()
-    named = set(won.filter(by_name.is_not_null()).unique())
-    unnamed = set(won.filter(by_name.is_null()).unique().drop_nulls())
+    named = set(won.filter(by_name.is_not_null()).unique().to_list())
+    unnamed = set(won.filter(by_name.is_null()).unique().drop_nulls().to_list())
     blanks = [text for text in unnamed if text in MISSING or _UNPLAYED.fullmatch(text)]
     unnamed.difference_update(blanks)
 
