@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from streamrank.engine.fold import Fold
+from streamrank.engine.state import BoardState
 from streamrank.errors import InvalidEvent
 from streamrank.messages import codec, settings
 from streamrank.messages.events import milliseconds
@@ -26,7 +27,11 @@ class Board:
         self._fold = Fold(
             Query(defaults=settings.checked(initial_settings)), misplaced=self._misplaced, new=True
         )
-        self.state = self._fold.board(self.name)
+
+    @property
+    def state(self) -> BoardState:
+        """An expiry replaces it."""
+        return self._fold.board(self.name)
 
     def apply(self, events: Iterable[codec.EventLike], *, append_time: datetime | int | None = None) -> None:
         """Folds in dicts or typed events, as a log would.

@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: streamrank
-resources: [config.yaml, worker.yaml, gateway.yaml, services.yaml]
+resources: [config.yaml, worker.yaml, gateway.yaml, services.yaml, prune.yaml]
 images:
   # Build deploy/Dockerfile, push it, and name it here.
   - name: streamrank

@@ -4,7 +4,13 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 
-from streamrank.audit.compare import ranking_differences, row_differences
+from streamrank.audit.compare import (
+    RELEASE_OF_ALGORITHM,
+    evidence_differences,
+    movement,
+    ranking_differences,
+    row_differences,
+)
 from streamrank.engine.fold import Fold
 from streamrank.engine.replay import Progress, batches, new_fold, pausing
 from streamrank.engine.standings import Standings
@@ -13,7 +19,7 @@ from streamrank.engine.strays import Census
 from streamrank.log.port import Log, Readable, Topic, home, partitions_for
 from streamrank.messages import codec, kinds
 from streamrank.messages.events import EVERY_BOARD
-from streamrank.messages.outputs import Ranking, Rating, rating_key, rating_prefix
+from streamrank.messages.outputs import ALGORITHM, Ranking, Rating, rating_key, rating_prefix
 from streamrank.tables.published import read_table
 from streamrank.tables.rejects import RejectCounts
 
@@ -29,6 +35,11 @@ class Finding:
     # Events in the log that the ranking does not count yet. That is lag, not a fault.
     lag: int = 0
     differences: list[str] = field(default_factory=list)
+    # The release that made the ranking, if its algorithm is another. Then only the evidence can differ.
+    made_by: str | None = None
+    movement: list[str] = field(default_factory=list)
+    # Whether the log has since lost votes that the ranking may have counted.
+    is_before_prune: bool = False
 
 
 class Intake:
@@ -132,11 +143,18 @@ def _claims(
 async def _check(log: Readable, latest: Fold, claims: list[_Claim]) -> None:
     async for claim, standings in _replayed(log, latest, claims):
         finding = claim.finding
+        if claim.ranking and claim.ranking.algorithm != ALGORITHM:
+            made_by = claim.ranking.release or RELEASE_OF_ALGORITHM.get(claim.ranking.algorithm)
+            finding.made_by = made_by or f"one with algorithm {claim.ranking.algorithm}"
         if standings is None:
             finding.differences.append(f"the log has no events for this board up to offset {claim.offset:,}")
             continue
         if claim.ranking:
-            finding.lag = latest.board(finding.board).events - standings.heading.events
+            finding.lag = max(latest.board(finding.board).events - standings.heading.events, 0)
+            finding.differences += evidence_differences(claim.ranking, standings.heading)
+            if finding.made_by:
+                finding.movement += movement(claim.ranking, standings)
+                continue
             finding.differences += ranking_differences(claim.ranking, standings)
         if claim.rows and not standings.heading.error:
             if not claim.ranking and standings.heading.offset != claim.offset:
@@ -147,10 +165,15 @@ async def _check(log: Readable, latest: Fold, claims: list[_Claim]) -> None:
         if claim.in_table is not None and (missing := set(standings.names) - claim.in_table):
             missing = _never_removed(missing, latest, finding)
             finding.differences += [f"the rating table lacks {name!r}" for name in sorted(missing)]
+    pruned_to = await log.pruned_to(latest.partition)
+    for claim in claims:
+        claim.finding.is_before_prune |= claim.offset < pruned_to - 1 and bool(claim.finding.differences)
 
 
 def _never_removed(names: set[str], latest: Fold, finding: Finding) -> set[str]:
     """Leaves out each entity whose row an event after the ranking may rightly have deleted."""
+    if latest.has_expiry_after(finding.board, finding.offset or 0):
+        return set()
     own, shared = (latest.board(name).history for name in (finding.board, EVERY_BOARD))
     starts = [max(len(history) - finding.lag, 0) for history in (own, shared)]
     if kinds.RETRACTION in own.kinds(starts[0]) + shared.kinds(starts[1]):
@@ -166,7 +189,9 @@ async def _replayed(
     current: list[_Claim] = []
     earlier: defaultdict[int, list[_Claim]] = defaultdict(list)
     for claim in claims:
-        if not latest.has(claim.finding.board):
+        if latest.has_expiry_after(claim.finding.board, claim.offset):
+            earlier[claim.offset].append(claim)
+        elif not latest.has(claim.finding.board):
             yield claim, None
         elif claim.offset >= latest.board(claim.finding.board).offset:
             current.append(claim)

@@ -14,14 +14,25 @@ _ROUNDING = 1e-5
 _TOLERANCES = dict.fromkeys(("rating", "low", "high", "side_bias", "position_effects"), TOLERANCE) | {
     "doubt": 1e-3
 }
+_EVIDENCE = ("board", "partition", "offset", "as_of", "events", "digest", "seal")
+_COMPARED_APART = ("entries", "settings", "proven", "cycle", "algorithm", "release")
+# For the rankings that do not name their release. Algorithm 1 was never in one.
+RELEASE_OF_ALGORITHM = {"1": "a development version before 0.1.0", "2": "0.1.0"}
+
+
+def evidence_differences(claimed: Ranking, replayed: Ranking) -> Iterator[str]:
+    """In what the ranking rests on, which is the same under every algorithm."""
+    # Release 0.1.0 had no seal.
+    unsealed = ("seal",) if claimed.algorithm in RELEASE_OF_ALGORITHM and not claimed.seal else ()
+    others = [name for name in Ranking.__struct_fields__ if name not in _EVIDENCE]
+    yield from _fields(claimed, replayed, ignoring=(*others, *unsealed))
+    yield from (f"setting {text}" for text in _fields(claimed.settings, replayed.settings))
 
 
 def ranking_differences(claimed: Ranking, replayed: Standings) -> Iterator[str]:
+    """In what the algorithm made of the evidence."""
     published = msgspec.json.decode(replayed.published(), type=Ranking)
-    if claimed.algorithm != published.algorithm:
-        yield f"it was made by algorithm {claimed.algorithm}: audit it with the release that made it"
-    yield from _fields(claimed, published, ignoring=("entries", "settings", "proven", "cycle", "algorithm"))
-    yield from (f"setting {text}" for text in _fields(claimed.settings, published.settings))
+    yield from _fields(claimed, published, ignoring=(*_EVIDENCE, *_COMPARED_APART))
     # A saved ranking may go on past the published entries, with rows of the rating table.
     longer = replayed.ranking(max(len(claimed.entries), len(published.entries)))
     if (claimed.proven, claimed.cycle) not in ((each.proven, each.cycle) for each in (published, longer)):
@@ -30,6 +41,25 @@ def ranking_differences(claimed: Ranking, replayed: Standings) -> Iterator[str]:
         yield f"it has {len(claimed.entries):,} entries, and the replay {len(longer.entries):,}"
     if claimed.entries != longer.entries:
         yield from _entries(claimed.entries, replayed.ranking(), len(published.entries))
+
+
+def movement(claimed: Ranking, replayed: Standings) -> Iterator[str]:
+    """How today's numbers differ from those of another algorithm, the largest change first."""
+    today = {entry.entity: entry for entry in replayed.ranking().entries}
+    pairs = [(entry, today[entry.entity]) for entry in claimed.entries if entry.entity in today]
+    for then, now in sorted(pairs, key=lambda pair: -abs(pair[0].rating - pair[1].rating)):
+        if then.rank != now.rank or any(_fields(then, now, ("best_rank", "worst_rank"))):
+            yield f"{then.entity!r} had {_standing(then)}; today it has {_standing(now)}"
+    yield from (
+        f"{each.entity!r} is not ranked today" for each in claimed.entries if each.entity not in today
+    )
+    if claimed.reason != replayed.heading.reason:
+        yield f"reason was {_shown(claimed.reason)}; today it is {_shown(replayed.heading.reason)}"
+
+
+def _standing(entry: Entry) -> str:
+    interval = "" if entry.low is None or entry.high is None else f" ({entry.low:.1f} to {entry.high:.1f})"
+    return f"rank {entry.rank} and rating {entry.rating:.1f}{interval}"
 
 
 def row_differences(rows: Sequence[Rating], replayed: Standings) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import typer
 
-from streamrank.cli import auditing, demo, explain, ranking, serve, simulate, transfer, vote
+from streamrank.cli import auditing, demo, explain, pruning, ranking, serve, simulate, transfer, vote
 
 app = typer.Typer(
     help="Rankings from noisy comparisons, rebuilt and audited from an append-only log.",
@@ -19,6 +19,7 @@ app.command()(serve.gateway)
 app.command()(vote.vote)
 app.command("import")(transfer.import_)
 app.command()(transfer.export)
+app.command()(pruning.prune)
 app.command()(ranking.rank)
 app.command()(ranking.show)
 app.command()(ranking.replay)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from streamrank.tables.rejects import RejectCounts
 
 _MOST_DIFFERENCES, _MOST_BOARDS = 10, 50
+# Any other failure is 1, and 2 is a mistake in the command line.
+OTHER_ALGORITHM, BEFORE_A_PRUNE = 3, 4
 
 
 @command
@@ -28,7 +30,10 @@ async def audit(
         typer.Option(help="Rankings saved as JSON, to check instead. --log may then be an export."),
     ] = None,
 ) -> None:
-    """Check published or saved rankings against a replay. Exits 0 only if they agree."""
+    """Check published or saved rankings against a replay. Exits 0 only if they agree.
+
+    It exits 3 if only the numbers of another algorithm differ, and 4 for a ranking from before a prune.
+    """
     from streamrank.audit.check import Intake, audit_published, audit_saved
     from streamrank.cli.progress import reading_bar
     from streamrank.files.records import counted
@@ -64,18 +69,37 @@ def report(findings: list["Finding"]) -> None:
     from streamrank.cli.tables import printable
     from streamrank.files.records import counted
 
-    wrong = [finding for finding in findings if finding.differences]
+    wrong = [finding for finding in findings if finding.differences and not finding.is_before_prune]
+    pruned = [finding for finding in findings if finding.is_before_prune]
+    older = [finding for finding in findings if finding.made_by and not finding.differences]
     proven = [finding for finding in findings if finding.offset is not None and not finding.differences]
-    for finding in findings if len(findings) <= _MOST_BOARDS else wrong[:_MOST_BOARDS]:
+    for finding in findings if len(findings) <= _MOST_BOARDS else (wrong + pruned + older)[:_MOST_BOARDS]:
         print(printable(f"{finding.board}: {_verdict(finding)}"))
-        for difference in finding.differences[:_MOST_DIFFERENCES]:
+        details = [] if finding.is_before_prune else finding.differences or finding.movement
+        for difference in details[:_MOST_DIFFERENCES]:
             print(f"  {printable(difference)}")
-        if (more := len(finding.differences) - _MOST_DIFFERENCES) > 0:
+        if (more := len(details) - _MOST_DIFFERENCES) > 0:
             print(f"  ... and {more:,} more")
     sys.stdout.flush()
     if wrong:
         first = f"{wrong[0].board}: {wrong[0].differences[0]}"
         raise StreamrankError(f"the audit failed on {counted(len(wrong), 'board')}; first, {first}")
+    if pruned:
+        print(
+            f"Not checked: {counted(len(pruned), 'ranking')} from before a prune. Audit against the file "
+            "that `prune --export` saved, with --ranking and --log FILE.",
+            file=sys.stderr,
+        )
+        raise typer.Exit(BEFORE_A_PRUNE)
+    if older:
+        releases = " and ".join(sorted({finding.made_by or "" for finding in older}))
+        print(
+            printable(
+                f"The events, digest and settings of {counted(len(older), 'ranking')} match the log, but "
+                f"another algorithm made the numbers. To reproduce those, audit with streamrank {releases}."
+            )
+        )
+        raise typer.Exit(OTHER_ALGORITHM)
     if not proven:
         raise StreamrankError("nothing is published to audit: start `streamrank run`, or give --ranking")
     lag = sum(finding.lag for finding in findings)
@@ -84,8 +108,13 @@ def report(findings: list["Finding"]) -> None:
 
 
 def _verdict(finding: "Finding") -> str:
+    if finding.is_before_prune:
+        return "from before a prune, so the log no longer has all of its votes"
     if finding.differences:
         return "DIFFERS from the replay"
+    if finding.made_by:
+        numbers = "differ" if finding.movement else "are the same"
+        return f"its evidence equals the log to offset {finding.offset}; today's numbers {numbers}"
     if finding.offset is None:
         return f"not published yet; lag {finding.lag:,}"
     rows = f" and its {finding.rows:,} rating rows equal" if finding.rows else " equals"

@@ -152,8 +152,8 @@ def what_if(assignments: list[str] | None, tags: list[str] | None = None) -> "Qu
     return Query(settings.checked(given), _pairs("--where", tags))
 
 
-def point(text: str | None, flag: str = "--until") -> "Point":
-    """A time without a zone is in UTC, and a date means the end of that day."""
+def point(text: str | None, flag: str = "--until", *, day_ends: bool = True) -> "Point":
+    """A time without a zone is in UTC, and a date means the end of that day, or else its start."""
     from streamrank.engine.replay import Point
     from streamrank.messages.events import milliseconds
 
@@ -165,7 +165,7 @@ def point(text: str | None, flag: str = "--until") -> "Point":
         is_date = len(text) <= len("2024-01-31")
         moment = (
             datetime.combine(date.fromisoformat(text), time(23, 59, 59, 999_000))
-            if is_date
+            if is_date and day_ends
             else datetime.fromisoformat(text)
         )
     except ValueError:

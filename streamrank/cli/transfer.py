@@ -54,14 +54,20 @@ async def import_(
 async def export(
     log: LogUrl = DEFAULT_LOG,
     board: Annotated[str | None, typer.Option(help="This board's records only.")] = None,
+    salvage: Annotated[
+        bool, typer.Option("--salvage", help="Go on past events that are gone, and name them.")
+    ] = False,
 ) -> None:
     """Print the log as JSON Lines, with offsets and append times."""
     from streamrank.cli.progress import reading_bar
     from streamrank.files.export import export as write
     from streamrank.log import opened
 
+    def warn(partition: int, gone: range) -> None:
+        print(f"Missing from partition {partition}: offsets {gone[0]:,} to {gone[-1]:,}.", file=sys.stderr)
+
     async with opened(log) as source, reading_bar("Exporting", source, board) as advance:
-        await write(source, sys.stdout.buffer, board, advance)
+        await write(source, sys.stdout.buffer, board, advance, on_gap=warn if salvage else None)
 
 
 async def _relay(

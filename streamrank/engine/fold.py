@@ -5,11 +5,12 @@ from collections.abc import Callable, Container, Sequence
 
 import msgspec
 
+from streamrank.arrays import Ints
 from streamrank.engine.state import BoardState
-from streamrank.messages import codec
+from streamrank.messages import codec, kinds
 from streamrank.messages.events import EVERY_BOARD, Broadcastable, Event
 from streamrank.messages.outputs import Reject
-from streamrank.store import intake
+from streamrank.store import digest, expiry, intake
 from streamrank.store.batch import EventBatch
 from streamrank.store.controls import AS_LOGGED, Query
 from streamrank.store.ledger import Ledger
@@ -25,10 +26,20 @@ class Folded(msgspec.Struct):
     """What a batch did. `boards` holds those that it named, which may include `*`."""
 
     boards: set[str]
-    repeats: int
-    rejects: list[Reject]
+    # Votes that had already expired count among these.
+    repeats: int = 0
+    rejects: list[Reject] = []
     # The ids of the open requests that were answered.
-    closed: list[str]
+    closed: list[str] = []
+    # The boards that an expiry ended. A later event may have begun one again.
+    ended: list[str] = []
+
+    def add(self, later: "Folded") -> None:
+        self.boards |= later.boards
+        self.repeats += later.repeats
+        self.rejects += later.rejects
+        self.closed += later.closed
+        self.ended += later.ended
 
 
 class Fold:
@@ -42,15 +53,18 @@ class Fold:
         partitions: int = 1,
         misplaced: Callable[[str], str | None] | None = None,
         new: bool = False,
+        only: str | None = None,
+        keeps_offsets: bool = False,
     ) -> None:
         """`misplaced` gives the reason why a board does not belong here, or None if it does.
 
         Records are `new` if they come from a user and not from a log; see `codec.decode`.
+        With `only`, it passes over the events of every other board.
         """
-        self._new = new
+        self._new, self._wanted = new, None if only is None else {only, EVERY_BOARD}
         self.query, self.partition = query, partition
         self._partitions, self._misplaced = partitions, misplaced
-        self.ledger = Ledger()
+        self.ledger = Ledger(keeps_offsets=keeps_offsets)
         # The offset after the last record.
         self.position = 0
         self._states: dict[str, BoardState] = {}
@@ -68,16 +82,12 @@ class Fold:
             offsets = range(self.position, self.position + len(records))
         if 0 < len(records) <= _FEWEST_AT_ONCE:
             return self._apply(records, offsets, times)
-        whole = Folded(set(), 0, [], [])
+        whole = Folded(set())
         objects_a_record = 1 + len(self.ledger.members) / self.ledger.size if self.ledger.size else 3
         at_once = max(int(_OBJECTS_AT_ONCE / objects_a_record), _FEWEST_AT_ONCE)
         for start in range(0, len(records), at_once):
             piece = slice(start, start + at_once)
-            folded = self._apply(records[piece], offsets[piece], times[piece])
-            whole.boards |= folded.boards
-            whole.repeats += folded.repeats
-            whole.rejects += folded.rejects
-            whole.closed += folded.closed
+            whole.add(self._apply(records[piece], offsets[piece], times[piece]))
         return whole
 
     def apply_batch(self, batch: EventBatch) -> Folded:
@@ -95,6 +105,17 @@ class Fold:
     def has(self, board: str) -> bool:
         return self.ledger.has(board)
 
+    def has_expiry_after(self, board: str, offset: int) -> bool:
+        return self.ledger.has_expiry_after(board, offset)
+
+    def counted_offsets(self) -> Ints:
+        """Of the events that it holds, retracted or not, in order. It needs `keeps_offsets`."""
+        return self.ledger.offsets()
+
+    def seals(self) -> dict[str, str]:
+        """Of every board, without fitting any."""
+        return digest.all_seals(self.ledger)
+
     def board(self, name: str) -> BoardState:
         if name not in self._states:
             self._states[name] = BoardState(name, self.ledger, self.query, self.partition)
@@ -106,6 +127,14 @@ class Fold:
         if causes:
             places, times = _without(causes, offsets), _without(causes, times)
             causes = {offsets[index]: cause for index, cause in causes.items()}
+        if self._wanted and len(kept := [i for i, e in enumerate(events) if e.board in self._wanted]) < len(
+            events
+        ):
+            events, places, times = (
+                [events[i] for i in kept],
+                [places[i] for i in kept],
+                times and [times[i] for i in kept],
+            )
         batch = EventBatch.of(events, places, times)
         boards = set(batch.boards)
         if self._misplaced and not boards <= self._at_home:
@@ -122,11 +151,42 @@ class Fold:
         return folded
 
     def _append(self, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> Folded:
-        folded = Folded(boards, intake.append(self.ledger, batch, boards, causes), [], [])
+        folded = Folded(boards)
+        if batch.details and kinds.EXPIRY in batch.kinds:
+            if len(batch.kinds) > 1:
+                for half in batch.halves():
+                    folded.add(self._append(half, set(half.boards), causes))
+                return folded
+            if not self.ledger.knows(batch.identities[0]):
+                return self._expire(batch)
+        late = expiry.too_late(self.ledger, batch) if self.ledger.horizons else []
+        timely = batch.only(sorted(set(range(len(batch.kinds))).difference(late))) if late else batch
+        folded.repeats = len(late) + intake.append(
+            self.ledger, timely, set(timely.boards) if late else boards, causes
+        )
+        for index in late:
+            self.ledger.note_offset(batch.boards[index], batch.offsets[index])
         for index, request in batch.requests.items():
             if (state := self._states.get(batch.boards[index])) and state.requests.open.pop(request, None):
                 folded.closed.append(request)
         return folded
+
+    def _expire(self, batch: EventBatch) -> Folded:
+        """A thread that is working on a board goes on with its old state, from before the expiry."""
+        board, before = batch.boards[0], self.ledger
+        named = self.names() if board == EVERY_BOARD else list(filter(self.has, [board]))
+        with before.lock:
+            self.ledger = expiry.expire(before, batch)
+            intake.append(self.ledger, batch, {board}, {})
+        if self.ledger is not before:
+            self._at_home.clear()
+        ended = [name for name in named if not self.has(name)]
+        for name in ended:
+            self._states.pop(name, None)
+        for name in [board] if self.ledger is before else list(self._states):
+            if (state := self._states.pop(name, None)) and (self.has(name) or state.requests.open):
+                self.board(name).requests = state.requests
+        return Folded({board}, ended=ended)
 
     def _without_strays(
         self,

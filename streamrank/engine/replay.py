@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from streamrank.engine.fold import MISROUTED, Fold
@@ -10,7 +10,7 @@ from streamrank.engine.state import BoardState
 from streamrank.errors import StreamrankError
 from streamrank.log.port import Batch, Readable, Topic, home
 from streamrank.messages import codec
-from streamrank.messages.events import EVERY_BOARD
+from streamrank.messages.events import EVERY_BOARD, Expiry
 from streamrank.store.controls import AS_LOGGED, Query
 
 # Told how many more records have been read.
@@ -25,14 +25,31 @@ class Point(NamedTuple):
 
 
 END = Point()
+# An export adds this to the expiry at which its log was last pruned.
+PRUNED_MARK = b',"pruned":true}'
 
 
 class NoSuchBoard(StreamrankError):
     pass
 
 
-def new_fold(log: Readable, partition: int, what_if: Query = AS_LOGGED) -> Fold:
-    @cache
+class Pruned(StreamrankError):
+    def __init__(self) -> None:
+        super().__init__(
+            "that point lies before a prune, so the log no longer has all of its votes. Choose a later one, "
+            "or give the file that `prune --export` saved as --log"
+        )
+
+
+def new_fold(
+    log: Readable,
+    partition: int,
+    what_if: Query = AS_LOGGED,
+    *,
+    only: str | None = None,
+    keeps_offsets: bool = False,
+) -> Fold:
+    @lru_cache(maxsize=2**16)
     def misplaced(board: str) -> str | None:
         if (right := home(log, board)) == partition:
             return None
@@ -48,23 +65,74 @@ def new_fold(log: Readable, partition: int, what_if: Query = AS_LOGGED) -> Fold:
         partition=partition,
         partitions=log.partitions,
         misplaced=None if takes_any_board else misplaced,
+        only=only,
+        keeps_offsets=keeps_offsets,
     )
 
 
 async def batches(
-    log: Readable, partition: int, until: Point = END, progress: Progress | None = None
+    log: Readable,
+    partition: int,
+    until: Point = END,
+    progress: Progress | None = None,
+    board: str | None = None,
 ) -> AsyncGenerator[Batch]:
+    """With `board`, most records of other boards are left out. Raises Pruned if it stops short of a prune."""
     _, end = await log.bounds(Topic.EVENTS, partition)
     if until.offset is not None:
         end = min(end, until.offset + 1)
+    cutoff = _Cutoff(until.time, await log.pruned_to(partition)) if until.time is not None else None
     async with aclosing(log.read(Topic.EVENTS, partition, 0, end)) as reading:
         async for batch in reading:
             if progress:
                 progress(len(batch.offsets))
-            if until.time is not None and max(batch.times) > until.time:
-                yield batch.part(0, next(i for i, time in enumerate(batch.times) if time > until.time))
-                return
-            yield batch
+            if board is not None:
+                batch = sifted(batch, board)
+            if (batch := cutoff.before(batch) if cutoff else batch).offsets:
+                yield batch
+    # Asked last, because a prune may have come during the read.
+    pruned_to = await log.pruned_to(partition)
+    if end < pruned_to or (cutoff and cutoff.pruned_to != pruned_to):
+        raise Pruned
+
+
+def sifted(batch: Batch, board: str) -> Batch:
+    """The events of the board and of `*`, and the few that look alike, found without decoding any."""
+    name = board.encode()
+    # JSON can spell any name with escapes.
+    kept = [at for at, value in enumerate(batch.values) if name in value or b"\\" in value or b'"*"' in value]
+    return batch if len(kept) == len(batch.values) else batch.only(kept)
+
+
+def has_pruned_mark(record: bytes) -> bool:
+    return PRUNED_MARK[1:-1] in record and any(
+        type(event) is Expiry for event in codec.decode_all([record])[0]
+    )
+
+
+class _Cutoff:
+    """The records up to the first that is later than a time, and those that were in another log by then."""
+
+    def __init__(self, time: int, pruned_to: int) -> None:
+        self._time, self.pruned_to, self._is_past = time, pruned_to, False
+
+    def before(self, batch: Batch) -> Batch:
+        if not self._is_past and max(batch.times, default=self._time) <= self._time:
+            return batch
+        first = 0 if self._is_past else next(at for at, time in enumerate(batch.times) if time > self._time)
+        self._is_past, values = True, batch.values
+        moved = [at for at in range(first, len(values)) if b'"first_appended"' in values[at]]
+        events, causes = codec.decode_all([values[at] for at in moved])
+        valid = (at for index, at in enumerate(moved) if index not in causes)
+        kept = [*range(first)]
+        for at, event in zip(valid, events, strict=True):
+            if event.first_appended is not None and event.first_appended <= self._time:
+                kept.append(at)
+            elif has_pruned_mark(values[at]):
+                raise Pruned
+        if self.pruned_to - 1 in batch.offsets[first:]:
+            raise Pruned
+        return batch.only(kept)
 
 
 async def replay_partition(
@@ -73,9 +141,10 @@ async def replay_partition(
     until: Point = END,
     what_if: Query = AS_LOGGED,
     progress: Progress | None = None,
+    only: str | None = None,
 ) -> Fold:
-    fold = new_fold(log, partition, what_if)
-    async for batch in batches(log, partition, until, progress):
+    fold = new_fold(log, partition, what_if, only=only)
+    async for batch in batches(log, partition, until, progress, only):
         fold.apply(batch.values, batch.offsets, batch.times)
     return fold
 
@@ -87,8 +156,8 @@ async def replay(
     what_if: Query = AS_LOGGED,
     progress: Progress | None = None,
 ) -> Fold:
-    """The fold of the partition that holds `board`."""
-    fold = await replay_partition(log, home(log, board), until, what_if, progress)
+    """A fold of that board alone."""
+    fold = await replay_partition(log, home(log, board), until, what_if, progress, only=board)
     if not fold.has(board):
         raise NoSuchBoard(f"the log has no board {board!r}{'' if until == END else ' at that point'}")
     return fold

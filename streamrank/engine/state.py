@@ -14,7 +14,7 @@ from streamrank.engine.evidence import Evidence, fit_together
 from streamrank.engine.requests import OpenRequests
 from streamrank.engine.standings import Standings, fill
 from streamrank.messages import kinds
-from streamrank.messages.outputs import ALGORITHM, Ranking, Request
+from streamrank.messages.outputs import ALGORITHM, RELEASE, Ranking, Request
 from streamrank.messages.settings import Settings
 from streamrank.store import digest
 from streamrank.store.controls import Controls, Query
@@ -127,7 +127,7 @@ class BoardState:
             derived = self._derived = _Derived(Votes(self._ledger, self.name, self._query))
         return derived
 
-    def _heading(self, votes: Votes, digest: str) -> Ranking:
+    def _heading(self, votes: Votes, digest: str, seal: str) -> Ranking:
         return Ranking(
             board=self.name,
             partition=self._partition,
@@ -135,7 +135,9 @@ class BoardState:
             as_of=_EPOCH + timedelta(milliseconds=votes.as_of),
             events=votes.events,
             digest=digest,
+            seal=seal,
             algorithm=ALGORITHM,
+            release=RELEASE,
             settings=votes.settings,
             where=dict(self._query.where) or None,
             unspent=votes.unspent,
@@ -159,8 +161,10 @@ def _standings(boards: Sequence[BoardState]) -> list[Standings]:
             board._current()
     with ledger.lock:
         derived = [board._current() for board in boards]
-        found = digest.digests(ledger, [board.name for board in boards])
-    headings = [b._heading(d.evidence.votes, each) for b, d, each in zip(boards, derived, found, strict=True)]
+        found = digest.digests_and_seals(ledger, [board.name for board in boards])
+    headings = [
+        b._heading(d.evidence.votes, *each) for b, d, each in zip(boards, derived, found, strict=True)
+    ]
     if len(boards) > 1:
         # If that fails, each board is ranked alone, and only the one at fault is marked.
         with suppress(Exception):

@@ -1,6 +1,7 @@
 """A board's ranking at earlier points of the log."""
 
 from array import array
+from bisect import bisect_left
 from datetime import datetime, timedelta
 from itertools import groupby
 from pathlib import Path
@@ -23,16 +24,17 @@ async def history(
     progress: Progress | None = None,
     entries: int | None = None,
 ) -> list[Ranking]:
-    """Up to `points` rankings, evenly spaced among the board's events and ending with the latest."""
+    """Up to `points` rankings, evenly spaced among the board's events since the last prune, if any."""
     partition, offsets = home(log, board), array("q")
-    async for batch in batches(log, partition):
+    async for batch in batches(log, partition, board=board):
         offsets.extend(batch.offsets[index] for index in concerning(board, batch.values))
+    del offsets[: bisect_left(offsets, await log.pruned_to(partition) - 1)]
     places = np.linspace(len(offsets), 0, min(points, len(offsets)), endpoint=False)
     stops = [offsets[round(place) - 1] for place in places.tolist()]
-    fold = new_fold(log, partition, what_if)
+    fold = new_fold(log, partition, what_if, only=board)
     rankings = [
         fold.board(board).standings().ranking(entries)
-        async for _ in pausing(fold, batches(log, partition, progress=progress), stops)
+        async for _ in pausing(fold, batches(log, partition, progress=progress, board=board), stops)
         if fold.has(board)
     ]
     if not rankings:

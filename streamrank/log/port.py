@@ -106,6 +106,9 @@ class Pruning:
     def last_changed(self) -> int:
         return max([*self.removed[-1:], *self.replaced], default=-1)
 
+    def removes(self, offset: int) -> bool:
+        return offset in self.removed[(at := bisect_left(self.removed, offset)) : at + 1]
+
     def removed_from(self, batch: Batch) -> set[int]:
         first, end = (bisect_left(self.removed, at) for at in (batch.offsets[0], batch.offsets[-1] + 1))
         return set(self.removed[first:end])

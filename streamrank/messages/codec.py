@@ -9,7 +9,14 @@ import msgspec
 
 from streamrank.errors import InvalidEvent
 from streamrank.messages import limits
-from streamrank.messages.events import EVERY_BOARD, NAME_FIELDS, Broadcastable, Event
+from streamrank.messages.events import (
+    EVERY_BOARD,
+    NAME_FIELDS,
+    SECONDS_FROM,
+    SECONDS_TO,
+    Broadcastable,
+    Event,
+)
 from streamrank.messages.jsonbytes import dumps
 
 T = TypeVar("T")
@@ -19,8 +26,6 @@ _decode = msgspec.json.Decoder(Event).decode
 _STRINGS = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _TOO_SHORT_TO_NEST = 2 * limits.NESTING
-# As seconds these lie from 1973 to 2286, and as milliseconds in the first months of 1970.
-_SECONDS_FROM, _SECONDS_TO = 1e8, 1e10
 # Logs of format 1 hold events that count whatever these fields say.
 _LENIENT_FIELDS = {"comparison": "features", "choice": "weight", "ordering": "weight"}
 UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError, OverflowError)
@@ -141,7 +146,7 @@ def _decode_leniently(record: bytes) -> Event | None:
 def _has_seconds(event: Event) -> bool:
     """An event with `first_appended` comes from a log, and reads as it did there."""
     time = event.time
-    return isinstance(time, int | float) and _SECONDS_FROM <= time < _SECONDS_TO and not event.first_appended
+    return isinstance(time, int | float) and SECONDS_FROM <= time < SECONDS_TO and not event.first_appended
 
 
 def _digits(value: Any) -> Any:
@@ -162,4 +167,4 @@ def _check_special_board(event: Event) -> None:
     if event.board != EVERY_BOARD:
         raise InvalidEvent("a board's name cannot hold a NUL character")
     if not isinstance(event, Broadcastable):
-        raise InvalidEvent("only `settings` and `retraction` events may name board `*`")
+        raise InvalidEvent("only `settings`, `retraction` and `expiry` events may name board `*`")

@@ -1,5 +1,6 @@
 """Every message of the log, declared once. Decoding, limits and the JSON Schemas all come from here."""
 
+import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -11,6 +12,8 @@ from streamrank.errors import InvalidEvent
 from streamrank.messages import limits, settings
 
 EVERY_BOARD = "*"
+# As seconds these lie from 1973 to 2286, and as milliseconds in the first months of 1970.
+SECONDS_FROM, SECONDS_TO = 1e8, 1e10
 _ID_MARK = "\0i"
 YEAR_1, YEAR_10000 = -62_135_596_800_000, 253_402_300_800_000
 
@@ -24,6 +27,7 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0, le=limits.WEIGHT)]
 _Feature = Annotated[float, Meta(ge=-limits.FEATURE, le=limits.FEATURE)]
 Features = Annotated[dict[str, tuple[_Feature, _Feature]], Meta(max_length=limits.TAGS)]
+_JudgeHash = Annotated[str, Meta(pattern="^[0-9a-f]{32}$", max_length=32)]
 _Images = Annotated[list[str], Meta(max_length=limits.LIST_LENGTH)]
 
 # Where an integer is read as its digits.
@@ -174,6 +178,24 @@ class Retraction(Broadcastable, tag="retraction", kw_only=True):
             raise InvalidEvent("a retraction needs exactly one of `event` and `of_judge`")
 
 
+class Expiry(Broadcastable, tag="expiry", kw_only=True):
+    """Votes appended before a time, or given by these judges, no longer count. It cannot be retracted."""
+
+    before: Time | None = None
+    # The first 32 hexadecimal digits of the SHA-256 of each name, so that the log need not hold the name.
+    judge_hashes: Annotated[list[_JudgeHash], Meta(min_length=1, max_length=limits.LIST_LENGTH)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.before is None and self.judge_hashes is None:
+            raise InvalidEvent("an expiry needs `before` or `judge_hashes`")
+        if self.before is not None:
+            self.before = milliseconds(self.before)
+            if SECONDS_FROM <= self.before < SECONDS_TO:
+                raise InvalidEvent(
+                    f"`before` is {self.before}, which looks like epoch seconds: give milliseconds"
+                )
+
+
 Event = (
     Comparison
     | Choice
@@ -186,7 +208,12 @@ Event = (
     | Entity
     | SettingsChange
     | Retraction
+    | Expiry
 )
+
+
+def judge_hash(judge: str) -> str:
+    return hashlib.sha256(judge.encode()).hexdigest()[:32]
 
 
 def id_identity(board: str, event_id: str) -> str:

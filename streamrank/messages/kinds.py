@@ -23,6 +23,7 @@ SHARE: Final = 11
 TASK: Final = 12
 RESPONSE: Final = 13
 CONVERSION: Final = 14
+EXPIRY: Final = 15
 
 OF_OUTCOME: Final[dict[str | float, int]] = {"a": A_WON, "b": B_WON, "tie": TIE, "skip": SKIP}
 OF_OUTCOME.update({1.0: A_WON, 0.0: B_WON, 0.5: TIE})
@@ -35,7 +36,7 @@ VOTES: Final = COMPARISONS | LISTS
 # These join an impression, and take its judge, time and tags.
 ACTIONS: Final = frozenset({CLICK, CONVERSION})
 # These decide which of a board's other events count, and how.
-CONTROLS: Final = frozenset({SETTINGS, RETRACTION})
+CONTROLS: Final = frozenset({SETTINGS, RETRACTION, EXPIRY})
 # These say something in words, which is kept as JSON.
 DESCRIPTIONS: Final = frozenset({ENTITY, TASK, RESPONSE})
 

@@ -10,6 +10,7 @@ from streamrank.messages.settings import Settings
 
 # Raise it whenever the same log would give other numbers.
 ALGORITHM = "3"
+RELEASE = "0.2.0"
 
 Reason = Literal["proven", "finished", "budget"]
 
@@ -39,7 +40,10 @@ class Ranking(msgspec.Struct, kw_only=True):
     as_of: datetime
     events: int
     digest: str
+    # Unlike the digest, it covers ids and times too. Release 0.1.0 wrote neither it nor `release`.
+    seal: str = ""
     algorithm: str
+    release: str = ""
     settings: Settings
     # Only the votes with these tags count.
     where: dict[str, str | tuple[str, ...]] | None = None

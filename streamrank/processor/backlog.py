@@ -67,7 +67,7 @@ class Backlog:
 
     def offer_held(self) -> None:
         """Call it when a round or a thread has let go of boards."""
-        free = [name for name in self._held if not self._is_busy(name)]
+        free = [name for name in self._held if not self.is_busy(name)]
         self._held.difference_update(free)
         self.add(free)
 
@@ -75,7 +75,7 @@ class Backlog:
         """Looks at one board, and at more until that part of a round is used."""
         count, seconds = self._most * part, LIMITS_S[LIGHT] * part
         for name in names:
-            if self._is_busy(name):
+            if self.is_busy(name):
                 self._held.add(name)
             elif name not in taken and self._fold.has(name):
                 board = self._fold.board(name)
@@ -89,7 +89,7 @@ class Backlog:
             if count <= 0 or seconds <= 0:
                 return
 
-    def _is_busy(self, name: str) -> bool:
+    def is_busy(self, name: str) -> bool:
         return name in self._in_thread or any(name in names for names in self._taken)
 
     def _latest_changed(self) -> Iterator[str]:

@@ -18,6 +18,7 @@ from streamrank.messages.outputs import ALGORITHM
 from streamrank.processor.identity import Identity
 from streamrank.processor.outbox import Outbox
 from streamrank.store import snapshot
+from streamrank.tables.published import read_table
 
 MANIFEST_KEY = b"manifest"
 _VERSION = f"{ALGORITHM}/{snapshot.FORMAT}"
@@ -43,10 +44,15 @@ class Checkpoints:
     def __init__(self, log: Log, fold: Fold, outbox: Outbox) -> None:
         self._log, self._fold, self.outbox = log, fold, outbox
         self._snapshots = snapshot.Snapshots(fold.ledger)
-        self._head = _NO_CHUNK
+        self._chain: list[bytes] = []
         # The boards named since the last checkpoint, and the position that it covers.
         self.changed: set[str] = set()
         self.position = 0
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether it holds votes that an expiry has dropped. The next checkpoint then starts a new chain."""
+        return self._snapshots.ledger is not self._fold.ledger
 
     async def restore(self, table: dict[bytes, bytes]) -> Identity | None:
         """Loads the checkpoint into the empty fold, if it is good, and deletes the chunks not in use."""
@@ -67,38 +73,67 @@ class Checkpoints:
                 self._snapshots.load(delta)
                 delta = bytearray()
         self.outbox.add(Topic.CHECKPOINTS, [(key, None) for key in table if key != MANIFEST_KEY])
-        self._head = manifest.head
+        self._chain = keys
         self._fold.position = self.position = manifest.position
         _logger.info("partition %d: restored up to offset %d", partition, self.position)
         return manifest.identity
 
     def save(self, identity: Identity) -> None:
         """Queues a checkpoint, with its manifest last."""
-        delta = memoryview(self._snapshots.delta(self.changed))
+        replaced: list[bytes] = []
+        if self.is_outdated:
+            self._snapshots, self.changed = (
+                snapshot.Snapshots(self._fold.ledger),
+                set(self._fold.ledger.boards),
+            )
+            replaced, self._chain = self._chain, []
+        delta, head = (
+            memoryview(self._snapshots.delta(self.changed)),
+            self._chain[-1] if self._chain else _NO_CHUNK,
+        )
         chunks: list[Record] = []
         for start in range(0, len(delta), _CHUNK_BYTES):
             ends_delta = start + _CHUNK_BYTES >= len(delta)
             packed = cramjam.lz4.compress_block(delta[start : start + _CHUNK_BYTES])
-            chunk = b"".join([self._head, bytes([ends_delta]), memoryview(packed)])
-            self._head = xxh3_128_digest(chunk)
-            chunks.append((self._head, chunk))
+            chunk = b"".join([head, bytes([ends_delta]), memoryview(packed)])
+            self._chain.append(head := xxh3_128_digest(chunk))
+            chunks.append((head, chunk))
         self.changed, self.position = set(), self._fold.position
-        manifest = _Manifest(_VERSION, self._log.partitions, self.position, identity, self._head)
+        manifest = _Manifest(_VERSION, self._log.partitions, self.position, identity, head)
         self.outbox.add(Topic.CHECKPOINTS, chunks)
         self.outbox.add(Topic.CHECKPOINTS, [(MANIFEST_KEY, _sealed(msgspec.json.encode(manifest)))])
+        self.outbox.add(Topic.CHECKPOINTS, [(key, None) for key in set(replaced).difference(self._chain)])
 
     async def _manifest(self, table: Mapping[bytes, bytes]) -> _Manifest:
-        record = table.get(MANIFEST_KEY, b"")
-        body = record[:-_KEY_BYTES]
-        manifest = codec.decode_output(body, _Manifest) if record == _sealed(body) else None
-        if manifest is None:
-            raise _Unusable("the checkpoint's manifest is missing or damaged")
-        if manifest.version != _VERSION:
-            raise _Unusable("the checkpoint is from another version")
+        manifest = _manifest_from(table, await self._log.pruned_to(self._fold.partition))
         same_layout = manifest.partitions == self._log.partitions
         if not (same_layout and await manifest.identity.holds_in(self._log, self._fold.partition)):
             raise _Unusable("the checkpoint is of another log")
         return manifest
+
+
+async def discard_before(log: Log, partition: int, position: int) -> None:
+    """Deletes every chunk but those of a checkpoint that has reached that position."""
+    table = await read_table(log, Topic.CHECKPOINTS, partition)
+    chunks = {key for key, value in table.items() if key == xxh3_128_digest(value)}
+    try:
+        unwanted = chunks.difference(_chain(table, _manifest_from(table, position).head))
+    except _Unusable:
+        unwanted = chunks
+    await log.append(Topic.CHECKPOINTS, partition, [(key, None) for key in unwanted])
+
+
+def _manifest_from(table: Mapping[bytes, bytes], position: int) -> _Manifest:
+    record = table.get(MANIFEST_KEY, b"")
+    body = record[:-_KEY_BYTES]
+    manifest = codec.decode_output(body, _Manifest) if record == _sealed(body) else None
+    if manifest is None:
+        raise _Unusable("the checkpoint's manifest is missing or damaged")
+    if manifest.version != _VERSION:
+        raise _Unusable("the checkpoint is from another version")
+    if manifest.position < position:
+        raise _Unusable("the checkpoint is from before a prune")
+    return manifest
 
 
 def _sealed(body: bytes) -> bytes:

@@ -34,6 +34,8 @@ class Identity(NamedTuple):
             async with aclosing(
                 log.read(Topic.EVENTS, partition, landmark.offset, landmark.offset + 1)
             ) as reading:
-                if [Landmark.of(batch, 0) async for batch in reading] != [landmark]:
-                    return False
+                found = [Landmark.of(batch, 0) async for batch in reading]
+            # A prune may have removed or changed any record before its expiry.
+            if found != [landmark] and landmark.offset >= await log.pruned_to(partition) - 1:
+                return False
         return True

@@ -67,6 +67,11 @@ class Lanes:
         expected = _S_A_BOARD + _S_AN_ENTITY * entities * min(entities / 100, 1) + _S_A_PAIR * pairs
         return max(expected, self._timed["publish"].get(name, 0), self._timed["propose"].get(name, 0))
 
+    def drop(self, boards: Sequence[str]) -> None:
+        for timed in self._timed.values():
+            for name in timed.keys() & boards:
+                del timed[name]
+
     async def run(self, lane: int, kind: str, work: Work, boards: Sequence[BoardState]) -> float:
         """Gives the seconds of processor time taken."""
         if not boards:

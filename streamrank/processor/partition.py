@@ -95,6 +95,8 @@ class Partition:
         publisher, took = self.publisher, 0.0
         outbox = publisher.outboxes[lane]
         if not outbox:
+            if lane == LIGHT and publisher.ended:
+                publisher.withdraw_ended()
             boards = publisher.backlog.take_round(lane, share)
             took = await self._lanes.run(lane, "publish", partial(publisher.publish, outbox), boards)
             self._offer_held()
@@ -119,7 +121,7 @@ class Partition:
         return took
 
     async def checkpoint(self, *, final: bool = False) -> None:
-        await self._save(1 if final else self._tuning.checkpoint_records)
+        await self._save(1 if final or self._checkpoints.is_outdated else self._tuning.checkpoint_records)
 
     async def inspect(self, *, thoroughly: bool) -> None:
         """Checks that the log is whole and is the one folded, and that nobody else wrote to the tables."""
@@ -204,6 +206,10 @@ class Partition:
             self.forwarder.add(strays)
         if folded.closed:
             self.proposer.delete_closed(folded.boards)
+        if folded.ended:
+            self.publisher.ended.update(folded.ended)
+            self.proposer.drop(folded.ended)
+            self._lanes.drop(folded.ended)
         for backlog in (self.publisher.backlog, self.proposer.backlog):
             backlog.add(folded.boards)
             if EVERY_BOARD in folded.boards:

@@ -87,6 +87,13 @@ class Proposer:
         self.open_count -= len(tombstones)
         self.outbox.add(Topic.OPEN, tombstones)
 
+    def drop(self, boards: Sequence[str]) -> None:
+        """An expiry ended these, and their open requests with them."""
+        ids = [request for board in boards for request in self._in_table.pop(board, ())]
+        self._failing.difference_update(boards)
+        self.open_count -= len(ids)
+        self.outbox.add(Topic.OPEN, [(request.encode(), None) for request in ids])
+
     def has_work(self, lane: int, now: float) -> bool:
         is_due = bool(self.outbox or (self._expiries and self._expiries[0].due <= now))
         return self.backlog.has_work(lane) or (lane == LIGHT and is_due)
@@ -111,6 +118,8 @@ class Proposer:
         The table goes first, so that the next owner knows of every request which a judge has seen.
         """
         sent = self._expired(now)
+        # An expiry may have ended a board while a thread had it.
+        boards = [board for board in boards if board.requests is self._fold.board(board.name).requests]
         for board in boards:
             known = self._in_table.setdefault(board.name, set())
             new = [request for request in board.requests.snapshot() if request.id not in known]

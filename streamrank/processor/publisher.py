@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse, islice
 from typing import Any
 
 import msgspec
@@ -47,11 +48,30 @@ class Publisher:
         self.backlog = Backlog(fold, _ROUND_BOARDS, lanes.cost, lanes.in_thread)
         self.unjoined_clicks: dict[str, int] = {}
         self._failing: set[str] = set()
+        # The boards that an expiry ended, until they have left the tables.
+        self.ended: set[str] = set()
         self._rows: dict[str, _Rows] = {}
         self._ranking_hashes: dict[str, int] = {}
 
     def has_work(self, lane: int) -> bool:
-        return self.backlog.has_work(lane) or bool(self.outboxes[lane])
+        can_withdraw = lane == LIGHT and not all(map(self.backlog.is_busy, self.ended))
+        return self.backlog.has_work(lane) or bool(self.outboxes[lane]) or can_withdraw
+
+    def withdraw_ended(self) -> None:
+        """Some of them. One that a lane still has must wait, or that lane's ranking would outlast it."""
+        free = list(islice(filterfalse(self.backlog.is_busy, self.ended), _ROUND_BOARDS))
+        self.ended.difference_update(free)
+        gone = list(filterfalse(self._fold.has, free))
+        rankings: list[Record] = [
+            (name.encode(), None) for name in gone if self._ranking_hashes.pop(name, None)
+        ]
+        rows: list[Record] = []
+        for board in gone:
+            rows += [(rating_key(board, name), None) for name in self._rows.pop(board, _Rows()).names]
+            self.unjoined_clicks.pop(board, None)
+            self._failing.discard(board)
+        self.outboxes[LIGHT].add(Topic.RANKINGS, rankings)
+        self.outboxes[LIGHT].add(Topic.RATINGS, rows)
 
     def abandon(self) -> None:
         for outbox in self.outboxes:

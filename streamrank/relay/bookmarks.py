@@ -3,6 +3,7 @@
 A bookmark is a last, unknown field on an event that is appended only once all before it are durable.
 """
 
+import re
 from contextlib import suppress
 
 import msgspec
@@ -14,6 +15,7 @@ from streamrank.messages.codec import UNREADABLE
 
 # What the writer may add to a `*` event.
 _SPARE_BYTES = 100
+_KEY = re.compile(rb',"relay-[0-9a-f]{16}":')
 
 
 class Bookmark(msgspec.Struct, frozen=True, array_like=True):
@@ -31,9 +33,12 @@ def fingerprint(record: bytes, time: int) -> str:
 
 
 class Bookmarks:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str | bytes) -> None:
+        """Takes the relay's name, or the key that was made from it."""
         self.saved: dict[int, Bookmark] = {}
-        self._key = b',"relay-%b":' % xxhash.xxh3_64_hexdigest(name.encode()).encode()
+        self._key = (
+            name if isinstance(name, bytes) else b',"relay-%016x":' % xxhash.xxh3_64_intdigest(name.encode())
+        )
         self._newest: dict[int, tuple[int, int]] = {}
 
     def learn(self, batch: Batch) -> None:
@@ -56,3 +61,18 @@ class Bookmarks:
             return record
         self.saved |= moved
         return marked
+
+
+class AllBookmarks:
+    """Those of every relay. Without them, a relay would bring back the votes that a prune removed."""
+
+    def __init__(self) -> None:
+        self._relays: dict[bytes, Bookmarks] = {}
+
+    def learn(self, batch: Batch) -> None:
+        for key in set(_KEY.findall(b"".join(batch.values))):
+            self._relays.setdefault(key, Bookmarks(key)).learn(batch)
+
+    def marked(self, record: bytes) -> list[bytes]:
+        """A copy of the record for each relay, with its newest bookmarks."""
+        return [Bookmarks(key).mark(record, each.saved) for key, each in self._relays.items() if each.saved]

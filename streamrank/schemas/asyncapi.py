@@ -1,6 +1,5 @@
 """The AsyncAPI document: the topics that others write and read, seen from streamrank's side."""
 
-from importlib.metadata import version
 from typing import NamedTuple
 
 import msgspec
@@ -58,7 +57,7 @@ def document() -> Schema:
         "asyncapi": "3.0.0",
         "info": {
             "title": "streamrank",
-            "version": version("streamrank"),
+            "version": outputs.RELEASE,
             "description": "Comparisons come in. Ratings, rankings and the next questions go out.",
         },
         "defaultContentType": "application/json",

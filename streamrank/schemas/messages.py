@@ -68,6 +68,7 @@ def _events(prefix: str) -> dict[str, Schema]:
     found["Response"]["anyOf"] = [_given("text"), _given("image_urls", {"type": "array", "minItems": 1})]
     found["Ordering"]["properties"]["order"]["items"]["uniqueItems"] = True
     found["Retraction"]["oneOf"] = [_given("event"), _given("of_judge")]
+    found["Expiry"]["anyOf"] = [_given("before"), _given("judge_hashes")]
     found["SettingsChange"]["properties"]["settings"] = {"$ref": f"{prefix}Settings"}
     settings, defaults = found["Settings"], msgspec.json.decode(msgspec.json.encode(Settings()))
     settings["properties"]["control"]["uniqueItems"] = True

@@ -23,6 +23,7 @@ _DETAILED: dict[type, tuple[int, tuple[str, ...]]] = {
     ev.Response: (kinds.RESPONSE, ("task", "text", "image_urls")),
     ev.SettingsChange: (kinds.SETTINGS, ("settings",)),
     ev.Retraction: (kinds.RETRACTION, ("event", "of_judge")),
+    ev.Expiry: (kinds.EXPIRY, ("before", "judge_hashes")),
 }
 _BY_EVENT = (
     *("boards", "kinds", "sizes", "offsets", "append_times", "first_appended", "times"),
@@ -125,6 +126,10 @@ class EventBatch(msgspec.Struct, gc=False):
         places = [place for index in indexes for place in range(starts[index], starts[index + 1])]
         marks = self.marks and {new: self.marks[old] for new, old in enumerate(places) if old in self.marks}
         return EventBatch(names=[self.names[place] for place in places], marks=dict(marks), **columns)
+
+    def halves(self) -> tuple["EventBatch", "EventBatch"]:
+        half = len(self.kinds) // 2
+        return self.only(range(half)), self.only(range(half, len(self.kinds)))
 
     def appended(self) -> Sequence[int]:
         """When each event first came into a log. Empty if none has been in one."""

@@ -1,24 +1,18 @@
-"""Append-only storage: columns of numbers, and numbers for strings."""
+"""Append-only columns of numbers."""
 
-import hashlib
 import struct
 from array import array
-from collections import defaultdict
-from collections.abc import Iterable, Reversible, Sequence
-from itertools import count, islice
-from operator import itemgetter
+from collections.abc import Reversible, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamrank.arrays import Ints
-from streamrank.store.keys import KeyIndex, keys_of
 
 T = TypeVar("T")
-HASH = np.dtype("V16")
-_FEW, _MANY = 50, 1_000
-_OUTGROWS_CACHE = 30_000
+_FEW = 50
 
 # `array` takes a type argument at run time only from Python 3.12.
 if TYPE_CHECKING:
@@ -60,24 +54,24 @@ class Column(_Array):
 class OptionalColumn:
     """A tail of defaults takes no space, so an unused column costs nothing."""
 
-    __slots__ = ("_default", "_values", "take")
+    __slots__ = ("_values", "default", "take", "typecode")
 
     def __init__(self, code: str, default: float = 0) -> None:
-        self._default = default
+        self.typecode, self.default = code, default
         # Always ends with one default, which stands for every later index.
         self._values = Column(code, [default])
         self.take = self._values.take
 
     def __getitem__(self, index: int) -> Any:
-        return self._values[index] if index < len(self._values) else self._default
+        return self._values[index] if index < len(self._values) else self.default
 
     def slice(self, start: int, end: int) -> list[Any]:
         stored = self._values[start:end].tolist()
-        return stored + [self._default] * (end - start - len(stored))
+        return stored + [self.default] * (end - start - len(stored))
 
     def write(self, start: int, items: Sequence[Any]) -> None:
         self._cut_or_pad(start).add(items)
-        self._values.append(self._default)
+        self._values.append(self.default)
 
     def dump(self, start: int) -> bytes:
         return self._values[start:-1].tobytes()
@@ -85,7 +79,7 @@ class OptionalColumn:
     def load(self, start: int, data: bytes | memoryview) -> None:
         if data:
             self._cut_or_pad(start).frombytes(data)
-            self._values.append(self._default)
+            self._values.append(self.default)
 
     def _cut_or_pad(self, length: int) -> Column:
         values = self._values
@@ -94,59 +88,6 @@ class OptionalColumn:
         else:
             values.extend(values[-1:] * (length - len(values)))
         return values
-
-
-class Symbols:
-    """Numbers strings in order of first use: looking one up in `numbers` adds it."""
-
-    __slots__ = ("_hashes", "_index", "_texts", "numbers")
-
-    def __init__(self, *first: str) -> None:
-        self.numbers: defaultdict[str, int] = defaultdict()
-        self.extend(first)
-        self._texts: list[str] = []
-        self._hashes = bytearray()
-        self._index: KeyIndex | None = None
-
-    @property
-    def texts(self) -> list[str]:
-        if missing := len(self.numbers) - len(self._texts):
-            self._texts += newest(self.numbers, missing) if self._texts else self.numbers
-        return self._texts
-
-    def add_numbers(self, texts: list[str], column: Column) -> None:
-        """Adds the number of each to a column of type "I"."""
-        numbers = self.numbers
-        if len(texts) < _MANY or len(numbers) < _OUTGROWS_CACHE:
-            return column.add(itemgetter(*texts)(numbers) if len(texts) > 1 else [numbers[t] for t in texts])
-        # A large dict waits for memory at every lookup. Arrays wait for many at once, and are twice as fast.
-        index = self._index = self._index or KeyIndex()
-        index.add(self.texts[index.count :], index.count)
-        found = index.find_all(keys_of(texts))
-        missing = np.flatnonzero(found < 0)
-        found[missing] = [numbers[texts[place]] for place in missing.tolist()]
-        return column.add_array(found)
-
-    def hashes(self) -> bytearray:
-        """The `text_hash` of each, one after another."""
-        self._hashes += b"".join(map(text_hash, self.texts[len(self._hashes) // HASH.itemsize :]))
-        return self._hashes
-
-    def forget(self) -> None:
-        """Frees what can be derived again from `numbers`."""
-        self._texts, self._hashes = [], bytearray()
-
-    def extend(self, texts: Iterable[str]) -> None:
-        """Takes texts that are all new."""
-        # The table's own `__len__` would serve, but as a cycle would keep it until the collector ran.
-        unused = count(len(self.numbers))
-        self.numbers.update(zip(texts, unused, strict=False))
-        self.numbers.default_factory = unused.__next__
-
-
-def text_hash(text: str) -> bytes:
-    """The start of the SHA-256, or zeros for no text."""
-    return hashlib.sha256(text.encode()).digest()[:16] if text else bytes(16)
 
 
 def newest(items: Reversible[T], wanted: int) -> list[T]:

@@ -30,6 +30,8 @@ class Query(NamedTuple):
 
 
 AS_LOGGED = Query()
+# The only settings for which it matters when they were made.
+SPENDING = frozenset({"budget", "pools"})
 
 
 class Controls:
@@ -61,7 +63,7 @@ class Controls:
         if self._shared.by_event or self._own.by_event:
             stands &= ~np.isin(rows, [row for by, row in self._hits(self._board) if by not in self._fallen])
         if self._shared.by_judge or self._own.by_judge:
-            judges, names = ledger.judge.take(rows), ledger.judges.texts
+            judges, names = ledger.judge.take(rows), ledger.judges
             gone = [judge for judge in np.unique(judges).tolist() if self._is_retracted(names[judge])]
             # A click has the judge of its impression, and goes when that goes.
             stands &= ~(np.isin(judges, gone) & kinds.among(ledger.kind.take(rows), kinds.VOTES))
@@ -74,7 +76,7 @@ class Controls:
             (row, layer, spending)
             for layer, said in enumerate((self._shared, self._own))
             for row, change in self._standing(said.changes)
-            if (spending := {key: change[key] for key in change.keys() & {"budget", "pools"}})
+            if (spending := {key: change[key] for key in change.keys() & SPENDING})
         )
         query, history = self._query, []
         for row, layer, spending in [(-1, 0, {}), *changes]:
@@ -129,6 +131,12 @@ class Controls:
 _NOTHING = Said()
 
 
+def shared_spending_rows(ledger: Ledger) -> list[int]:
+    """The `*` events whose place among a board's own events can change its ranking."""
+    changes = _read(ledger, ledger.shared_controls, EVERY_BOARD).changes
+    return [row for row, change in changes if not SPENDING.isdisjoint(change)]
+
+
 def _read(ledger: Ledger, said: Said, board: str) -> Said:
     """Brings `said` up to date with the board's control rows."""
     for row in ledger.boards[board].control_rows[said.rows :]:
@@ -137,9 +145,9 @@ def _read(ledger: Ledger, said: Said, board: str) -> Said:
         if "settings" in detail:
             said.changes.append((row, detail["settings"]))
             said.merged = said.merged | detail["settings"]
-        elif detail["event"] is not None:
+        elif detail.get("event") is not None:
             said.by_event.setdefault(detail["event"], []).append(row)
-        else:
+        elif "of_judge" in detail:
             said.by_judge.setdefault(detail["of_judge"], []).append(row)
     return said
 

@@ -1,15 +1,24 @@
-"""The hash of a board's events. docs/auditing.md defines it, and the two must agree."""
+"""The two hashes of a board's events. docs/auditing.md defines them, and this must agree with it.
 
+The digest covers what the events say. The seal adds their ids and times, and all else that a ranking needs.
+"""
+
+import struct
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrank.arrays import Ints, spans
 from streamrank.messages import kinds
 from streamrank.messages.events import EVERY_BOARD
-from streamrank.store.columns import HASH, text_hash
+from streamrank.store.controls import shared_spending_rows
+from streamrank.store.keys import KEY_BYTES
 from streamrank.store.ledger import BoardRows, Ledger
+from streamrank.store.symbols import HASH, text_hash
 
 # Chained in blocks, so that a checkpoint can hold the state and a new vote costs one block at most.
 _BLOCK_EVENTS = 4096
@@ -17,14 +26,52 @@ _HEAD = np.dtype(
     [("kind", "u1"), ("answer", "u1"), ("size", "<u2"), ("weight", "<f8"), ("judge", HASH), ("tags", HASH)]
 )
 _DETAILED = kinds.DESCRIPTIONS | kinds.CONTROLS
+_WEIGHTED_LISTS = frozenset({kinds.CHOICE, kinds.ORDERING})
 _MENTION = np.dtype([("name", HASH), ("mark", "<u2")])
+_STAMP = np.dtype([("key", f"V{KEY_BYTES}"), ("appended", "<i8"), ("time", "<i8"), ("features", "u1")])
+_FEATURE = np.dtype([("name", HASH), ("a", "<f8"), ("b", "<f8")])
+_EVENTS_AT_ONCE = 50_000
+
+# Items of one kind, and how many each row has.
+_Part = tuple[NDArray[Any], NDArray[Any]]
 
 
-def digests(ledger: Ledger, boards: Sequence[str]) -> list[str]:
+def digests_and_seals(ledger: Ledger, boards: Sequence[str]) -> list[tuple[str, str]]:
     """The `*` events are chained apart from each board's own."""
     with ledger.lock:
-        *own, last = _chains(ledger, [ledger.boards[board] for board in (*boards, EVERY_BOARD)])
-    return [sha256(chain + last).hexdigest() for chain in own]
+        tracks = [ledger.boards[board] for board in (*boards, EVERY_BOARD)]
+        for track in tracks:
+            if len(track.rows) >= _BLOCK_EVENTS:
+                _absorb(ledger, track)
+        *own, (shared, shared_stamps) = (
+            (sha256(track.hashed[1] + block).digest() if block else track.hashed[1], track.hashed[2] + stamps)
+            for track, block, stamps in zip(tracks, *_next_blocks(ledger, tracks), strict=True)
+        )
+        shared_seal, spending = sha256(shared_stamps).digest(), shared_spending_rows(ledger)
+        found = []
+        for track, (chain, stamps) in zip(tracks, own, strict=False):
+            digest = sha256(chain + shared).digest()
+            if spending:
+                stamps += struct.pack(
+                    f"<{len(spending)}I", *(bisect_left(track.rows, row) for row in spending)
+                )
+            found.append((digest.hex(), sha256(digest + shared_seal + stamps).hexdigest()))
+    return found
+
+
+def all_seals(ledger: Ledger) -> dict[str, str]:
+    groups: list[list[str]] = [[]]
+    events = 0
+    for board in ledger.names():
+        groups[-1].append(board)
+        if (events := events + len(ledger.boards[board].rows) % _BLOCK_EVENTS + 1) > _EVENTS_AT_ONCE:
+            groups.append([])
+            events = 0
+    return {
+        board: seal
+        for some in groups
+        for board, (_, seal) in zip(some, digests_and_seals(ledger, some), strict=True)
+    }
 
 
 def catch_up(ledger: Ledger, board: str) -> None:
@@ -35,46 +82,80 @@ def catch_up(ledger: Ledger, board: str) -> None:
 def _absorb(ledger: Ledger, track: BoardRows) -> None:
     while len(track.rows) - track.hashed[0] >= _BLOCK_EVENTS:
         with ledger.lock:
-            done, state = track.hashed
-            track.hashed = done + _BLOCK_EVENTS, sha256(state + next(_next_blocks(ledger, [track]))).digest()
+            done, digest, seal = track.hashed
+            block, stamps = map(next, _next_blocks(ledger, [track]))
+            track.hashed = (
+                done + _BLOCK_EVENTS,
+                sha256(digest + block).digest(),
+                sha256(seal + stamps).digest(),
+            )
 
 
-def _chains(ledger: Ledger, tracks: Sequence[BoardRows]) -> list[bytes]:
-    for track in tracks:
-        _absorb(ledger, track)
-    blocks = zip(tracks, _next_blocks(ledger, tracks), strict=True)
-    return [sha256(track.hashed[1] + block).digest() if block else track.hashed[1] for track, block in blocks]
-
-
-def _next_blocks(ledger: Ledger, tracks: Sequence[BoardRows]) -> Iterator[bytes]:
-    """The block after those hashed, for each track. Small boards are far cheaper taken together."""
+def _next_blocks(ledger: Ledger, tracks: Sequence[BoardRows]) -> tuple[Iterator[bytes], Iterator[bytes]]:
+    """The block after those hashed, for each track and each hash. Small boards are far cheaper together."""
     pieces = [track.rows[track.hashed[0] : track.hashed[0] + _BLOCK_EVENTS] for track in tracks]
     rows = np.frombuffer(b"".join(pieces), np.uint32).astype(np.int64)
-    counts = np.array([len(piece) for piece in pieces])
+    counts, row_kinds = np.array([len(piece) for piece in pieces]), ledger.kind.take(rows)
+    boundaries = np.append(0, counts.cumsum())
+    return (
+        _cut(_digest_parts(ledger, tracks, counts, rows, row_kinds), boundaries),
+        _cut(_seal_parts(ledger, rows, row_kinds), boundaries),
+    )
+
+
+def _cut(parts: Sequence[_Part], boundaries: Ints) -> Iterator[bytes]:
+    """Each track's share of every part, joined."""
+    shares = []
+    for place, (items, items_a_row) in enumerate(parts):
+        if len(items) or not place:
+            data, ends = (
+                items.tobytes(),
+                (np.append(0, items_a_row.cumsum())[boundaries] * items.itemsize).tolist(),
+            )
+            shares.append(map(data.__getitem__, map(slice, ends, ends[1:])))
+    return shares[0] if len(shares) == 1 else map(b"".join, zip(*shares, strict=True))
+
+
+def _digest_parts(
+    ledger: Ledger, tracks: Sequence[BoardRows], counts: Ints, rows: Ints, row_kinds: Ints
+) -> list[_Part]:
     starts, sizes = ledger.extents(rows)
-    row_kinds = ledger.kind.take(rows)
-    is_click, is_rule = kinds.among(row_kinds, kinds.ACTIONS), kinds.among(row_kinds, _DETAILED)
+    is_click, is_detailed = kinds.among(row_kinds, kinds.ACTIONS), kinds.among(row_kinds, _DETAILED)
     is_share, is_conversion = row_kinds == kinds.SHARE, row_kinds == kinds.CONVERSION
-    details = [text_hash(ledger.details.get(row, "")) for row in rows[is_rule].tolist()]
-    parts = (
+    details = [text_hash(ledger.details.get(row, "")) for row in rows[is_detailed].tolist()]
+    actions = np.frombuffer(ledger.actions.hashes(), HASH).take(ledger.actions_of(rows[is_conversion]))
+    return [
         (_heads(ledger, rows, row_kinds, sizes), np.ones(len(rows), int)),
         (_mentions(ledger, tracks, counts, starts, sizes), sizes),
         (ledger.links_of(rows[is_click]), is_click),
-        (np.frombuffer(b"".join(details), HASH), is_rule),
+        (np.frombuffer(b"".join(details), HASH), is_detailed),
         (ledger.share.take(rows[is_share]).astype("<f8"), is_share),
-        (
-            np.frombuffer(ledger.actions.hashes(), HASH).take(ledger.actions_of(rows[is_conversion])),
-            is_conversion,
-        ),
-    )
-    boundaries = np.append(0, counts.cumsum())
-    cuts = [
-        (items.tobytes(), (np.append(0, items_a_row.cumsum())[boundaries] * items.itemsize).tolist())
-        for items, items_a_row in parts
-        if len(items)
+        (actions, is_conversion),
     ]
-    for number in range(len(tracks)):
-        yield b"".join([data[ends[number] : ends[number + 1]] for data, ends in cuts])
+
+
+def _seal_parts(ledger: Ledger, rows: Ints, row_kinds: Ints) -> list[_Part]:
+    stamps, is_list = np.zeros(len(rows), _STAMP), kinds.among(row_kinds, _WEIGHTED_LISTS)
+    stamps["key"], stamps["appended"], stamps["time"] = (
+        ledger.keys.of_rows(rows),
+        ledger.appended.take(rows),
+        ledger.time.take(rows),
+    )
+    parts: list[_Part] = [
+        (stamps, np.ones(len(rows), int)),
+        (ledger.weight.take(rows[is_list]).astype("<f8"), is_list),
+    ]
+    if ledger.feature_rows:
+        starts, sizes = ledger.feature_extents(rows)
+        items, stamps["features"] = spans(starts, sizes), sizes
+        features = np.empty(len(items), _FEATURE)
+        features["name"] = np.frombuffer(ledger.feature_names.hashes(), HASH).take(
+            ledger.feature_name.take(items)
+        )
+        features["a"], features["b"] = (ledger.feature_values.take(2 * items + side) for side in (0, 1))
+        order = np.lexsort((features["name"].view("S16"), np.arange(len(rows)).repeat(sizes)))
+        parts.append((features[order], sizes))
+    return parts
 
 
 def _heads(ledger: Ledger, rows: Ints, row_kinds: Ints, sizes: Ints) -> np.ndarray:
@@ -87,7 +168,7 @@ def _heads(ledger: Ledger, rows: Ints, row_kinds: Ints, sizes: Ints) -> np.ndarr
         ("judge", ledger.judge, ledger.judges),
         ("tags", ledger.tags, ledger.tag_sets),
     ):
-        if len(symbols.numbers) > 1:
+        if len(symbols) > 1:
             heads[field] = np.frombuffer(symbols.hashes(), HASH).take(column.take(rows))
     return heads
 

@@ -42,7 +42,7 @@ class History:
     @property
     def names(self) -> list[str]:
         """Every entity ever mentioned."""
-        return list(self._ledger.boards[self._board].entities.numbers)
+        return self._ledger.boards[self._board].entities.texts[:]
 
     def kinds(self, start: int) -> list[int]:
         return [self._ledger.kind[row] for row in self._ledger.boards[self._board].rows[start:]]

@@ -1,19 +1,24 @@
 """Appends a batch to a ledger, without its repeats, its conflicts, and entities past a board's limit."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain, pairwise, repeat
 from operator import getitem
 
 import numpy as np
 
+from streamrank.errors import StreamrankError
 from streamrank.messages import events as ev
 from streamrank.messages import kinds, limits
 from streamrank.store.batch import NO_TIME, EventBatch
-from streamrank.store.columns import HASH, text_hash
 from streamrank.store.keys import keys_of
 from streamrank.store.ledger import LINK, Ledger
+from streamrank.store.symbols import HASH, text_hash
 
 _MOST_HASHES = 2**16
+# Rows and mentions are numbered in 32 bits.
+_MOST = 2**32 - 2
+# Starts the reason for rejecting an event that names one entity too many.
+FULL_BOARD = "a board holds at most"
 
 
 class _Hashes(dict[str, bytes]):
@@ -31,19 +36,24 @@ _CLICKED = _Hashes()
 
 def append(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> int:
     """Returns how many were repeats. `boards` are the batch's. `causes` gains each reject's, by offset."""
+    if ledger.size + len(batch.kinds) > _MOST or len(ledger.members) + len(batch.names) > _MOST:
+        raise StreamrankError(
+            f"a partition holds at most {_MOST:,} events, and as many mentions of entities. Export the log, "
+            "and import it into one with more partitions or without its oldest votes"
+        )
     with ledger.lock:
         if ledger.has_at_most(limits.ENTITIES_PER_BOARD - len(batch.names), boards):
             return _take(ledger, batch, boards, causes)
         if len(batch.kinds) > 1:
-            half = len(batch.kinds) // 2
-            halves = batch.only(range(half)), batch.only(range(half, len(batch.kinds)))
-            return sum(append(ledger, each, set(each.boards), causes) for each in halves)
+            return sum(append(ledger, each, set(each.boards), causes) for each in batch.halves())
         own = ledger.boards[batch.boards[0]]
-        numbers = own.entities.numbers
-        if len(numbers) + sum(name not in numbers for name in batch.names) <= limits.ENTITIES_PER_BOARD:
+        if (
+            len(own.entities) + sum(own.entities.find(name) < 0 for name in batch.names)
+            <= limits.ENTITIES_PER_BOARD
+        ):
             return _take(ledger, batch, boards, causes)
         own.offset = batch.offsets[0]
-        causes[own.offset] = f"a board holds at most {limits.ENTITIES_PER_BOARD:,} entities"
+        causes[own.offset] = f"{FULL_BOARD} {limits.ENTITIES_PER_BOARD:,} entities"
         return 0
 
 
@@ -86,6 +96,8 @@ def _write(ledger: Ledger, batch: EventBatch, boards: set[str]) -> None:
     ledger.size += len(batch.kinds)
     if appended := batch.appended():
         ledger.appended.write(first, appended)
+    if ledger.keeps_offsets:
+        ledger.offset.write(first, batch.offsets)
     if batch.times:
         ledger.time.write(first, batch.times)
     if batch.marks:
@@ -99,9 +111,9 @@ def _write(ledger: Ledger, batch: EventBatch, boards: set[str]) -> None:
         ledger.answers_request[first + index] = 1
     _attach(ledger, batch, len(boards) == 1, range(first, ledger.size), _as_of(batch, appended))
     if batch.judges:
-        ledger.judge.write(first, list(map(ledger.judges.numbers.__getitem__, batch.judges)))
+        ledger.judge.write(first, ledger.judges.numbered(batch.judges))
     if batch.tags:
-        ledger.tags.write(first, list(map(ledger.tag_sets.numbers.__getitem__, batch.tags)))
+        ledger.tags.write(first, ledger.tag_sets.numbered(batch.tags))
     if batch.weights:
         ledger.weight.write(first, batch.weights)
     if batch.shares:
@@ -134,8 +146,8 @@ def _attach(ledger: Ledger, batch: EventBatch, is_one_board: bool, rows: range, 
         own.mentions += len(batch.names)
         if as_of:
             own.as_of = max(own.as_of, max(as_of))
-        own.entities.add_numbers(batch.names, ledger.members)
-        return
+        ledger.add_members(own.entities.numbered_in_bulk(batch.names))
+        return None
     numberings = []
     for board, row, offset, size, time in zip(
         batch.boards, rows, batch.offsets, batch.sizes, as_of or repeat(-NO_TIME), strict=False
@@ -146,15 +158,21 @@ def _attach(ledger: Ledger, batch: EventBatch, is_one_board: bool, rows: range, 
         own.mentions += size
         if time > own.as_of:
             own.as_of = time
-        numberings.append(own.entities.numbers)
-    each_mention = chain.from_iterable(map(repeat, numberings, batch.sizes))
-    ledger.members.add(list(map(getitem, each_mention, batch.names)))
+        numberings.append(own.entities)
+    tables = [entities.table for entities in numberings if entities.table is not None]
+    if len(tables) == len(numberings):
+        each_mention = chain.from_iterable(map(repeat, tables, batch.sizes))
+        return ledger.add_members(list(map(getitem, each_mention, batch.names)))
+    names, numbers = batch.names, list[int]()
+    for entities, (start, end) in zip(numberings, pairwise(accumulate(batch.sizes, initial=0)), strict=True):
+        numbers += entities.numbered(names[start:end])
+    return ledger.add_members(numbers)
 
 
 def _write_features(ledger: Ledger, batch: EventBatch, first: int) -> None:
-    given, numbers = batch.features.values(), ledger.feature_names.numbers
+    given = batch.features.values()
     ledger.feature_rows.add([first + index for index, features in batch.features.items() for _ in features])
-    ledger.feature_name.add([numbers[name] for features in given for name in features])
+    ledger.feature_name.add(ledger.feature_names.numbered([name for features in given for name in features]))
     ledger.feature_values.add([value for features in given for both in features.values() for value in both])
 
 
@@ -164,6 +182,6 @@ def _write_actions(ledger: Ledger, batch: EventBatch, first: int) -> None:
     links["impression"] = keys_of(impressions).view(LINK["impression"])
     links["entity"] = np.frombuffer(b"".join(map(_CLICKED.__getitem__, entities)), HASH)
     if any(actions):
-        ledger.action.write(len(ledger.click_rows), list(map(ledger.actions.numbers.__getitem__, actions)))
+        ledger.action.write(len(ledger.click_rows), ledger.actions.numbered(actions))
     ledger.links += links.tobytes()
     ledger.click_rows.add([first + index for index in batch.actions])

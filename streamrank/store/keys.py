@@ -71,6 +71,30 @@ class KeyIndex:
         self._reserve(0)
         return self._slots[self._probe(np.ascontiguousarray(keys).view(_KEY))].astype(np.int64) - 1
 
+    def of_rows(self, rows: Ints) -> NDArray[np.void]:
+        """Zeros for a row without a key."""
+        stored = np.frombuffer(self._keys or NO_KEY, f"V{KEY_BYTES}")
+        keys = stored.take(rows, mode="clip")
+        keys[rows >= len(stored)] = NO_KEY
+        return keys
+
+    def take_over(self, source: "KeyIndex", rows: Ints, first_row: int) -> None:
+        """The rows from `first_row` get the keys of those rows of the source, which may be this index."""
+        keys = source.of_rows(rows).view(_KEY)
+        if not len(keyed := np.flatnonzero(keys["head"] | keys["tail"])):
+            return
+        if source is self:
+            self._reserve(0)
+            self._slots[self._probe(keys[keyed])] = first_row + 1 + keyed
+            self._store(first_row, keys.tobytes())
+        else:
+            self.load(first_row, keys.tobytes())
+
+    def erase(self, rows: Ints) -> None:
+        """Their slots stay taken until the table next grows, so that the keys behind them are still found."""
+        stored = np.frombuffer(self._keys, f"V{KEY_BYTES}")
+        stored[rows[rows < len(stored)]] = NO_KEY
+
     def dump(self, start: int) -> bytes:
         return bytes(self._keys[start * KEY_BYTES :])
 

@@ -4,11 +4,12 @@ All boards share the columns, so a batch costs the same however many boards it t
 costs little, and a checkpoint is just the rows since the last one.
 """
 
+import struct
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -16,14 +17,16 @@ from numpy.typing import NDArray
 
 from streamrank.arrays import Floats, Ints, grouped, spans
 from streamrank.messages import kinds
-from streamrank.messages.events import EVERY_BOARD
+from streamrank.messages.events import EVERY_BOARD, judge_hash
 from streamrank.messages.settings import Settings
 from streamrank.store.batch import NO_TIME
-from streamrank.store.columns import HASH, Column, OptionalColumn, Symbols
-from streamrank.store.keys import KEY_BYTES, KeyIndex
+from streamrank.store.columns import Column, OptionalColumn
+from streamrank.store.keys import KEY_BYTES, KeyIndex, key_of
+from streamrank.store.symbols import HASH, Entities, Symbols
 from streamrank.store.tags import TagIndex, labels
 
 LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", HASH)])
+_NOTHING_HASHED = (0, bytes(32), bytes(32))
 
 
 class BoardRows:
@@ -35,16 +38,35 @@ class BoardRows:
         self.rows = Column("I")
         # Those of the rows that are settings or retractions.
         self.control_rows = array("I")
-        self.entities = Symbols()
+        self.entities = Entities()
         self.mentions = 0
         # The last record that named the board, accepted or not.
         self.offset = -1
         # The latest append time among the rows.
         self.as_of = -NO_TIME
-        # How many rows the digest has absorbed for good, and its state there.
-        self.hashed = (0, bytes(32))
+        # How many rows the digest and the seal have absorbed for good, and their states there.
+        self.hashed = _NOTHING_HASHED
         # A cache: how many of the ids that `*` retractions name were looked up here, and the rows found.
         self.found_ids: tuple[int, dict[str, int]] | None = None
+
+
+class Horizon(NamedTuple):
+    """What the expiries of a board, or those of `*`, mean for the events that follow them."""
+
+    # Of the last one.
+    offset: int = -1
+    # Votes appended before this time have expired; and so have a judge's, by hash, before theirs.
+    time: int = -NO_TIME
+    judges: Mapping[str, int] = {}
+
+    @property
+    def latest(self) -> int:
+        return max(self.time, max(self.judges.values(), default=self.time))
+
+    def covers(self, time: int, judge: str) -> bool:
+        return time < self.time or bool(
+            judge and self.judges and time < self.judges.get(judge_hash(judge), time)
+        )
 
 
 class _Boards(dict[str, BoardRows]):
@@ -67,32 +89,36 @@ class Said:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_offsets: bool = False) -> None:
         # Held while the columns grow, and while another thread reads them.
         self.lock = RLock()
         self.boards = _Boards()
         # A cache of what the `*` rows say.
         self.shared_controls = Said()
+        self.horizons: dict[str, Horizon] = {}
         self.size = 0
+        # An expiry of one board leaves rows that belong to no board.
+        self.dead_rows = Column("I")
+        self.keeps_offsets, self.offset = keeps_offsets, OptionalColumn("q", -1)
         self.keys = KeyIndex()
         self.kind = Column("B")
         self.appended, self.time = OptionalColumn("q", NO_TIME), OptionalColumn("q", NO_TIME)
         self.share = OptionalColumn("d")
         self.weight = OptionalColumn("d", 1.0)
         self.answers_request = Column("B")
-        self.judge, self.judges = OptionalColumn("I"), Symbols("")
-        self.tags, self.tag_sets = OptionalColumn("I"), Symbols("")
+        self.judge, self.judges = OptionalColumn("I"), Symbols()
+        self.tags, self.tag_sets = OptionalColumn("I"), Symbols()
         self.tag_index = TagIndex(self.tag_sets)
         # Row r mentions the entities in members[bound[r] : bound[r + 1]], by their number on its board.
         self.bound = Column("I", [0])
-        self.members = Column("I")
+        self.members = Column("H")
         # Beside members: 1 if chosen, or the tier in an ordering.
         self.marks = OptionalColumn("H")
         # A click names no entity into being: it keeps its impression's key and its entity's hash.
         self.click_rows = Column("I")
         self.links = bytearray()
         # Beside click_rows: a conversion's action.
-        self.action, self.actions = OptionalColumn("I"), Symbols("")
+        self.action, self.actions = OptionalColumn("I"), Symbols()
         # One item for each feature of a comparison, and two values.
         self.feature_rows, self.feature_values = Column("I"), Column("d")
         self.feature_name, self.feature_names = Column("I"), Symbols()
@@ -101,38 +127,88 @@ class Ledger:
         # The JSON of what a description or a control says.
         self.details: dict[int, str] = {}
 
+    def has(self, board: str) -> bool:
+        """An expiry leaves a board its settings and retractions, but those alone no longer make a ranking."""
+        if (own := self.boards.get(board)) is None or not own.rows or board == EVERY_BOARD:
+            return False
+        if not self.horizons or len(own.rows) > len(own.control_rows):
+            return True
+        return not self.has_expiry_after(board, own.offset - 1)
+
+    def add_members(self, numbers: Sequence[int] | Ints) -> None:
+        """They take two bytes each until some board has more entities than that can number."""
+        packed = (
+            numbers
+            if isinstance(numbers, np.ndarray)
+            else np.frombuffer(struct.pack(f"{len(numbers)}I", *numbers), np.uint32)
+        )
+        if self.members.typecode == "H" and packed.max(initial=0) >= 2**16:
+            wide = Column("I")
+            wide.add_array(np.frombuffer(self.members, np.uint16))
+            self.members = wide
+        self.members.add_array(packed)
+
+    def has_expiry_after(self, board: str, offset: int) -> bool:
+        return any(
+            self.horizons[scope].offset > offset for scope in (board, EVERY_BOARD) if scope in self.horizons
+        )
+
+    def note_offset(self, board: str, offset: int) -> None:
+        """Of a record that named the board and was not taken."""
+        if self.has(board):
+            self.boards[board].offset = max(self.boards[board].offset, offset)
+
+    def knows(self, identity: str | None) -> bool:
+        return identity is not None and self.keys.find(key_of(identity)) is not None
+
+    def plain_columns(self) -> tuple[OptionalColumn, ...]:
+        """Those with a number for each row that refers to nothing else in the ledger."""
+        return self.appended, self.time, self.weight, self.share, self.offset
+
+    def abandon(self, rows: Ints) -> None:
+        """They belong to no board any longer, and their ids are free again."""
+        self.keys.erase(rows)
+        self.dead_rows.add_array(rows)
+
+    def offsets(self) -> Ints:
+        """Of the events that it holds, in order. It must have been made with `keeps_offsets`."""
+        rows = np.frombuffer(b"".join([own.rows for own in self.boards.values()]), np.uint32)
+        return np.sort(self.offset.take(rows))
+
     def has_at_most(self, entities: int, boards: Iterable[str]) -> bool:
         """On each of those boards."""
         if len(self.members) <= entities:
             return True
         known = filter(None, map(self.boards.get, boards))
-        return all(len(track.entities.numbers) <= entities for track in known) and entities >= 0
+        return all(len(track.entities) <= entities for track in known) and entities >= 0
 
     def extents(self, rows: Ints) -> tuple[Ints, Ints]:
         """Where each row's entities start in `members`, and how many they are."""
         starts = self.bound.take(rows).astype(np.int64)
         return starts, self.bound.take(rows + 1) - starts
 
+    def feature_extents(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The same for each row's features."""
+        owners, rows = np.frombuffer(self.feature_rows, np.uint32), rows.astype(np.uint32)
+        starts = owners.searchsorted(rows)
+        return starts, owners.searchsorted(rows, "right") - starts
+
     def names(self) -> list[str]:
         """The boards that have events."""
         with self.lock:
-            return [name for name, own in self.boards.items() if own.rows and name != EVERY_BOARD]
-
-    def has(self, board: str) -> bool:
-        own = self.boards.get(board)
-        return own is not None and bool(own.rows) and board != EVERY_BOARD
+            return list(filter(self.has, self.boards))
 
     def read(self, column: Column | OptionalColumn, indexes: Ints) -> NDArray[Any]:
         with self.lock:
             return column.take(indexes)
 
     def tags_at(self, row: int) -> dict[str, str]:
-        tags: dict[str, str] = orjson.loads(self.tag_sets.texts[self.tags[row]] or "{}")
+        tags: dict[str, str] = orjson.loads(self.tag_sets[self.tags[row]] or "{}")
         return tags
 
     def tasks_of(self, rows: Ints, settings: Settings) -> Ints:
         """The label of each row's task, or 0."""
-        tag_sets, places = grouped(self.tags.take(rows), len(self.tag_sets.numbers))
+        tag_sets, places = grouped(self.tags.take(rows), len(self.tag_sets))
         task = np.zeros(len(tag_sets), np.int64)
         for key in settings.task_tags:
             task = np.where(task, task, self.tag_index.values(key, tag_sets))
@@ -149,15 +225,13 @@ class Ledger:
 
     def differences(self, rows: Ints, features: Sequence[str]) -> Floats:
         """For each row and feature, `a`'s number less `b`'s; or 0."""
-        owners = np.array(self.feature_rows, np.int64)
-        starts = owners.searchsorted(rows)
-        sizes = owners.searchsorted(rows, "right") - starts
+        starts, sizes = self.feature_extents(rows)
         found = np.zeros((len(rows), len(features)))
         if len(items := spans(starts, sizes)):
             place, name = np.arange(len(rows)).repeat(sizes), self.feature_name.take(items)
             difference = self.feature_values.take(2 * items) - self.feature_values.take(2 * items + 1)
             for column, feature in enumerate(features):
-                given = name == self.feature_names.numbers.get(feature, len(self.feature_names.numbers))
+                given = name == self.feature_names.find(feature)
                 found[place[given], column] = difference[given]
         return found
 
@@ -193,7 +267,7 @@ class Ledger:
         if kind in kinds.ACTIONS:
             place = bisect_left(self.click_rows, row)
             link = self.links[place * LINK.itemsize : (place + 1) * LINK.itemsize]
-            said = link, self.actions.texts[self.action[place]]
+            said = link, self.actions[self.action[place]]
         return (
             kind,
             [names[member] for member in self.members[start:end]],
@@ -201,10 +275,10 @@ class Ledger:
             self.weight[row],
             self.share[row],
             self.answers_request[row],
-            self.judges.texts[self.judge[row]],
-            self.tag_sets.texts[self.tags[row]],
+            self.judges[self.judge[row]],
+            self.tag_sets[self.tags[row]],
             {
-                self.feature_names.texts[self.feature_name[at]]: self.feature_values[2 * at : 2 * at + 2]
+                self.feature_names[self.feature_name[at]]: self.feature_values[2 * at : 2 * at + 2]
                 for at in range(bisect_left(self.feature_rows, row), bisect_right(self.feature_rows, row))
             },
             said,
@@ -238,7 +312,7 @@ class BoardSize:
 
     @property
     def entities(self) -> int:
-        return len(self._own.entities.numbers)
+        return len(self._own.entities)
 
     @property
     def mentions(self) -> int:

@@ -91,9 +91,9 @@ def _numbering(boards: Sequence[Votes], entity_starts: Ints) -> tuple[Ints | Non
 def _traits(ledger: Ledger, rows: Ints, settings: Settings) -> dict[str, Any]:
     traits: dict[str, NDArray[Any]] = {}
     with ledger.lock:
-        if len(ledger.judges.numbers) > 1:
+        if len(ledger.judges) > 1:
             traits["judge"] = np.frombuffer(ledger.judges.hashes(), "<i8").take(2 * ledger.judge.take(rows))
-        if len(ledger.tag_sets.numbers) > 1:
+        if len(ledger.tag_sets) > 1:
             traits["task"], traits["pool"] = ledger.tasks_of(rows, settings), ledger.pools_of(rows, settings)
             if settings.side_bias:
                 said = ledger.tag_index.values("neutral", ledger.tags.take(rows), any_case=True)
@@ -157,6 +157,6 @@ def _worth(ledger: Ledger, clicks: Ints, settings: Settings) -> Floats:
     weights = ACTION_WEIGHTS | settings.action_weights
     worth, actions = np.full(len(clicks), weights["click"]), ledger.actions_of(clicks)
     for action, weight in weights.items():
-        if (number := ledger.actions.numbers.get(action)) and weight > weights["click"]:
+        if (number := ledger.actions.find(action)) > 0 and weight > weights["click"]:
             worth[actions == number] = weight
     return worth

@@ -7,7 +7,8 @@ import orjson
 from numpy.typing import NDArray
 
 from streamrank.arrays import Ints
-from streamrank.store.columns import Column, Symbols, text_hash
+from streamrank.store.columns import Column
+from streamrank.store.symbols import Symbols, text_hash
 
 _MOST_KEYS = 64
 
@@ -31,7 +32,7 @@ class TagIndex:
         if (key, any_case) not in self._columns and len(self._columns) >= _MOST_KEYS:
             self._columns.clear()
         column = self._columns.setdefault((key, any_case), Column("q"))
-        if new := self._tag_sets.texts[len(column) :]:
+        if new := self._tag_sets.since(len(column)):
             if any_case:
                 key, new = key.lower(), list(map(str.lower, new))
             needle = orjson.dumps(key).decode() + ":"

@@ -78,6 +78,8 @@ class Votes:
         with self.ledger.lock:
             if self._version != len(self.own.control_rows) + len(self._shared.control_rows):
                 return False
+            if self.own is not self.ledger.boards[self.board]:
+                return False
             if self._where and kinds.TASK in self.ledger.kind.take(self._unseen()):
                 return False
             self._refresh()
@@ -85,7 +87,7 @@ class Votes:
 
     def number_of(self, name: str) -> int:
         """-1 for a name that no counted event mentions."""
-        number = self.own.entities.numbers.get(name, -1)
+        number = self.own.entities.find(name)
         if self._numbers is None:
             return number if number < len(self.names) else -1
         return int(self._numbers[number]) if 0 <= number < len(self._numbers) else -1
@@ -136,9 +138,7 @@ class Votes:
     def judge_names(self) -> dict[int, str]:
         """By the labels that observations give them."""
         with self.ledger.lock:
-            names = [
-                self.ledger.judges.texts[n] for n in np.unique(self.ledger.judge.take(self.rows())).tolist()
-            ]
+            names = [self.ledger.judges[n] for n in np.unique(self.ledger.judge.take(self.rows())).tolist()]
         return {label(name): name for name in names if name}
 
     # The rest serves this package alone.
@@ -182,7 +182,7 @@ class Votes:
         if self._spending or self._where or self._controls.has_retractions:
             self._sift(self._unseen())
         self.accepted, self._count = len(own.rows), len(self._rows)
-        if self._numbers is None and len(self.names) < len(own.entities.numbers):
+        if self._numbers is None and len(self.names) < len(own.entities):
             self.names += own.entities.texts[len(self.names) :]
         if self._count - start < _VECTORISE_FROM:
             new = self._rows[start:]

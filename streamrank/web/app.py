@@ -1,11 +1,10 @@
 """The routes, put together."""
 
-from importlib.metadata import version
-
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.staticfiles import StaticFiles
 
+from streamrank.messages.outputs import RELEASE
 from streamrank.web import api, openapi, service
 from streamrank.web.compere import routes as compere
 from streamrank.web.gateway import Gateway
@@ -16,7 +15,7 @@ from streamrank.web.replies import answer_errors
 def build(gateway: Gateway) -> FastAPI:
     app = FastAPI(
         title="streamrank",
-        version=version("streamrank"),
+        version=RELEASE,
         description="Send comparisons, ask what to compare next, and read rankings.",
         docs_url=None,
         redoc_url=None,

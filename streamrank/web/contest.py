@@ -16,7 +16,6 @@ from streamrank.messages import codec, limits
 from streamrank.tables import published, writer
 from streamrank.tables.messages import Card
 from streamrank.web.gallery import SUFFIXES, Gallery
-from streamrank.web.sifting import Sifted
 
 _LOG_SUFFIX = ".streamrank.db"
 
@@ -87,7 +86,7 @@ def of_lines(file: Path, encoding: str | None) -> list[Card]:
 async def enter(log: Log, board: str, cards: list[Card], settings: Mapping[str, Any]) -> None:
     """Appends only what has changed. An entity that has left the source is retired, and keeps its votes."""
     board = codec.parse({"type": "entity", "board": board, "entity": "-"}).board
-    evidence = (await replay_partition(Sifted(log, board), home(log, board))).board(board).evidence
+    evidence = (await replay_partition(log, home(log, board), only=board)).board(board).evidence
     images = {evidence.names[n]: evidence.details.get(n, {}).get("image_urls") for n in evidence.active}
     wanted = {card.entity: card.image_urls for card in cards}
     if images and images.keys().isdisjoint(wanted):

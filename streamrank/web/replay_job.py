@@ -11,21 +11,21 @@ from streamrank.engine.replay import NoSuchBoard, replay
 from streamrank.insight.explain import NoSuchEntity, explain
 from streamrank.insight.history import history, samples
 from streamrank.log import opened
+from streamrank.log.port import Log
 from streamrank.web.replays import EntityRecord, Job, NamedSample
-from streamrank.web.sifting import Sifted
 
 _POINTS, _LEADERS = 30, 8
 # Where a leader stood lower than this, its course has a gap.
 _ENTRIES = 1_000
 
 
-async def _history(log: Sifted, job: Job) -> list[NamedSample]:
+async def _history(log: Log, job: Job) -> list[NamedSample]:
     rankings = await history(log, job.board, _POINTS, entries=_ENTRIES)
     names = {entry.entity: entry.name for entry in rankings[-1].entries}
     return [NamedSample(**asdict(each), name=names[each.entity]) for each in samples(rankings, _LEADERS)]
 
 
-async def _record(log: Sifted, job: Job) -> EntityRecord:
+async def _record(log: Log, job: Job) -> EntityRecord:
     state = (await replay(log, job.board)).board(job.board)
     explanation, ranking = explain(state, job.entity), state.standings().ranking()
     mentioned = {each.opponent for each in explanation.a.opponents}
@@ -37,7 +37,7 @@ async def _record(log: Sifted, job: Job) -> EntityRecord:
 
 async def _answer(job: Job) -> object:
     async with opened(job.log_url) as log:
-        return await {"history": _history, "record": _record}[job.kind](Sifted(log, job.board), job)
+        return await {"history": _history, "record": _record}[job.kind](log, job)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from streamrank.cli import run_app
 
 @pytest.fixture
 def cli(capfd, monkeypatch, tmp_path):
-    """Runs a command in this process, in an empty folder."""
+    """Runs a command in this process, in an empty folder. With `fails=None`, either ending will do."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("STREAMRANK_LOG", raising=False)
 
@@ -19,7 +19,7 @@ def cli(capfd, monkeypatch, tmp_path):
             run_app()
         sys.stdout.flush()
         out, err = capfd.readouterr()
-        assert bool(ending.value.code) == fails, f"{out}{err}{ending.value.code}"
+        assert fails in (None, bool(ending.value.code)), f"{out}{err}{ending.value.code}"
         rows = [orjson.loads(line) for line in out.split("\n") if line.startswith("{")]
         return SimpleNamespace(out=out, err=f"{err}{ending.value.code or ''}", rows=rows)
 

@@ -46,7 +46,9 @@ def test_kubectl_builds_manifests_that_fit_the_api_and_hold_no_secret():
     built = list(yaml.safe_load_all(output_of(tool("kubectl"), "kustomize", DEPLOY / "kubernetes")))
     for resource in built:
         kubernetes_validate.validate(resource, "1.34", strict=True)
-    assert {resource["kind"] for resource in built} == {"ConfigMap", "Deployment", "Service"}
+    assert {resource["kind"] for resource in built} == {"ConfigMap", "CronJob", "Deployment", "Service"}
+    # Nothing is forgotten until the user asks.
+    assert [each["spec"]["suspend"] for each in built if each["kind"] == "CronJob"] == [True]
 
     def selected(selector):
         deployments = [each for each in built if each["kind"] == "Deployment"]

@@ -1,6 +1,7 @@
 """The commands and environments of deploy/, run as plain processes."""
 
 import json
+import os
 import re
 import sys
 from contextlib import ExitStack
@@ -120,3 +121,11 @@ def test_the_kubernetes_pods_start_pass_their_probes_and_stop_cleanly(kafka_url,
             each.process.terminate()
         # Kubernetes waits 30 s by default.
         assert [each.process.wait(30) for each in (worker, gateway)] == [0, 0]
+
+
+def test_the_scheduled_job_removes_only_old_votes(kafka_url, tmp_path):
+    [job] = manifest("prune")["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    environment = os.environ | {"STREAMRANK_LOG": kafka_url}
+    (tmp_path / "votes.json").write_text(json.dumps([vote("A", "B", first_appended=0), vote("C", "D")]))
+    streamrank("import", tmp_path / "votes.json", env=environment)
+    assert "Removed 1 record" in streamrank(*job["args"], env=environment).stdout

@@ -7,6 +7,7 @@ from random import Random
 import orjson
 import pytest
 
+from streamrank import pruning
 from streamrank.engine.fold import Fold
 from streamrank.engine.replay import replay_partition
 from streamrank.log.port import Batch, LogUnavailable, Topic
@@ -14,6 +15,7 @@ from streamrank.models import bradley_terry
 from streamrank.processor.lanes import LANES, Lanes
 from streamrank.processor.partition import Partition
 from streamrank.processor.tuning import Tuning
+from streamrank.pruning.criteria import Criteria, Fate
 from tests.support.events import event, settings, vote
 from tests.support.faulty_log import Crash, FaultyLog
 from tests.support.outcome import assert_tables_match, drain
@@ -164,3 +166,50 @@ async def test_each_stray_counts_once_and_in_order_whatever_fails(stream):
                 judges = [each["judge"] for each in sent if "judge" in each and each["board"] in replayed]
                 assert [judge for judge in arrived if judge in judges] == judges, seed
         assert counts == {"a": 4, "b": 3, "c": 3, "d": 4}, seed
+
+
+async def run_prunes(records, random):
+    """Prunes that die at any step, beside an owner that does too. The last prune is let finish."""
+    log = FaultyLog(random, fault_rate=0.2)
+    owner = Partition(log, 0, TUNING)
+    for piece in pieces(random, records, most=5):
+        log.put(Topic.EVENTS, 0, [(None, record) for record in piece])
+        forgets = Criteria(judges=frozenset({f"j{random.randrange(3)}"}))
+        criteria = random.choice([forgets, Criteria(random.randint(0, log.ends[Topic.EVENTS, 0]))])
+        for name in random.choices(["prune", *STEPS], k=random.randrange(10)):
+            try:
+                if name == "prune":
+                    await pruning.prune(log, await pruning.survey(log, criteria))
+                else:
+                    await step(log, owner, name)
+            except LogUnavailable:
+                pass
+            except Crash:
+                owner = owner if name == "prune" else Partition(log, 0, TUNING)
+    log.deliver_late_writes()
+    log.fault_rate = 0
+    await pruning.prune(log, await pruning.survey(log, criteria))
+    for _ in range(2):
+        await step(log, owner, "inspect")
+    await owner.catch_up()
+    await drain(owner)
+    return log, owner, criteria
+
+
+@pytest.mark.parametrize("stream", range(6))
+async def test_a_pruned_log_ranks_as_the_unpruned_one_whatever_fails(stream, monkeypatch):
+    monkeypatch.setattr(Lanes, "cost", lambda _, board: 0.2 * (board.events % 4 == stream))
+    for seed in range(stream * 25, stream * 25 + 25):
+        records = mixed_records(Random(seed), 40, boards=("b", "b", "c", "d"), entities=4)
+        log, owner, criteria = await run_prunes(records, Random(seed))
+        pruned, whole = await replay_partition(log, 0), Fold()
+        whole.apply(log.unpruned[0], times=range(len(log.unpruned[0])))
+        replayed = rankings_of(whole)
+        assert rankings_of(pruned) == replayed, seed
+        assert_tables_match(log.table(Topic.RANKINGS), log.table(Topic.RATINGS), replayed)
+        held = {key.encode() for name in replayed for key in owner.fold.board(name).requests.open}
+        assert log.table(Topic.OPEN).keys() == held, seed
+        assert (await pruning.survey(log, criteria)).fates.keys() <= {Fate.STAYS}, seed
+        await owner.checkpoint(final=True)
+        await (successor := Partition(log, 0, TUNING)).synchronise()
+        assert successor.fold.seals() == whole.seals(), seed

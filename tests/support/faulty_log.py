@@ -1,6 +1,7 @@
 """A log in memory whose writes go wrong in every way that a real one's can."""
 
 from collections import defaultdict
+from itertools import repeat
 
 from streamrank.log.base import BaseLog
 from streamrank.log.port import TABLES, Batch, Forwarding, LogUnavailable, Topic
@@ -28,7 +29,9 @@ class FaultyLog(BaseLog):
         super().__init__(partitions, request_partitions=2)
         self.random, self.fault_rate = random, fault_rate
         self.records = defaultdict(list)
-        self.ends = defaultdict(int)
+        self.ends, self.pruned = defaultdict(int), defaultdict(int)
+        # Every event that was ever written, by partition.
+        self.unpruned = defaultdict(list)
         self.added_partitions, self._late = added_partitions, []
 
     def put(self, topic, partition, records):
@@ -36,6 +39,8 @@ class FaultyLog(BaseLog):
             offset = self.ends[topic, partition]
             self.records[topic, partition].append((offset, offset, key, value or b""))
             self.ends[topic, partition] += 1
+            if topic is Topic.EVENTS:
+                self.unpruned[partition].append(value)
 
     def deliver_late_writes(self):
         while self._late:
@@ -67,7 +72,29 @@ class FaultyLog(BaseLog):
             records = records[size:]
 
     async def pruned_to(self, partition):
-        return 0
+        return self.pruned[partition]
+
+    async def prune(self, partition, pruning):
+        def change():
+            batch = Batch(*zip(*self.records[Topic.EVENTS, partition], strict=True))
+            left = pruning.applied_to(batch)
+            self.records[Topic.EVENTS, partition] = list(
+                zip(left.offsets, left.times, repeat(None), left.values)
+            )
+            self.pruned[partition] = pruning.until
+
+        assert pruning.since == self.pruned[partition]
+        self._all_or_nothing(change)
+
+    async def finish_pruning(self, partition):
+        self._all_or_nothing(lambda: None)
+
+    async def remove_rejects(self, partition, offsets):
+        others = [record for record in self.records[Topic.REJECTS, partition] if record[0] not in offsets]
+        self._all_or_nothing(lambda: self.records.update({(Topic.REJECTS, partition): others}))
+
+    async def scrub(self):
+        self._all_or_nothing(self.compact)
 
     async def close(self):
         pass
@@ -89,6 +116,13 @@ class FaultyLog(BaseLog):
             if fault not in (None, "repeated"):
                 raise Crash if fault.startswith("crash") else LogUnavailable(fault)
         return {partition: [self.ends[topic, partition] - 1] for partition in records}
+
+    def _all_or_nothing(self, change):
+        if self.random.random() < self.fault_rate / 2:
+            raise Crash
+        change()
+        if self.random.random() < self.fault_rate / 2:
+            raise Crash
 
     def _maybe_unavailable(self):
         if self.random.random() < self.fault_rate / 8:

@@ -19,10 +19,10 @@ from starlette.exceptions import HTTPException
 
 from streamrank.engine.evidence import Evidence
 from streamrank.engine.fold import Fold
+from streamrank.engine.replay import sifted
 from streamrank.log.port import Log, Topic, home
 from streamrank.messages import codec, kinds
 from streamrank.tables import writer
-from streamrank.web.sifting import Sifted
 
 BOARD = "compere"
 _DIGITS = 9
@@ -179,14 +179,16 @@ class CompereBoard:
     async def _catch_up(self, at_least: int | None = None) -> None:
         end = at_least or (await self._log.bounds(Topic.EVENTS, self._partition))[1]
         async with self._reading:
-            async for batch in Sifted(self._log, BOARD).read(
-                Topic.EVENTS, self._partition, self._position, end
-            ):
+            async for whole in self._log.read(Topic.EVENTS, self._partition, self._position, end):
+                batch = sifted(whole, BOARD)
                 known = len(self._history)
                 self._fold.apply(batch.values, batch.offsets, batch.times)
+                if self._state is not (state := self._fold.board(BOARD)):
+                    # An expiry took comparisons away, and the rest are numbered again.
+                    self._state, self._history, self._wins, known = state, state.history, [], 0
                 new = enumerate(self._history.kinds(known), known)
                 self._wins += [place for place, kind in new if kind in (kinds.A_WON, kinds.B_WON)]
-                self._position = batch.offsets[-1] + 1
+                self._position = whole.offsets[-1] + 1
             self._position = max(self._position, end)
 
 
