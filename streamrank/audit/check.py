@@ -19,7 +19,7 @@ from streamrank.engine.strays import Census
 from streamrank.log.port import Log, Readable, Topic, home, partitions_for
 from streamrank.messages import codec, kinds
 from streamrank.messages.events import EVERY_BOARD
-from streamrank.messages.outputs import ALGORITHM, Ranking, Rating, rating_key, rating_prefix
+from streamrank.messages.outputs import ALGORITHM, RELEASE, Ranking, Rating, rating_key, rating_prefix
 from streamrank.tables.published import read_table
 from streamrank.tables.rejects import RejectCounts
 
@@ -144,8 +144,10 @@ async def _check(log: Readable, latest: Fold, claims: list[_Claim]) -> None:
     async for claim, standings in _replayed(log, latest, claims):
         finding = claim.finding
         if claim.ranking and claim.ranking.algorithm != ALGORITHM:
-            made_by = claim.ranking.release or RELEASE_OF_ALGORITHM.get(claim.ranking.algorithm)
-            finding.made_by = made_by or f"one with algorithm {claim.ranking.algorithm}"
+            algorithm, release = claim.ranking.algorithm, claim.ranking.release
+            finding.made_by = None if release == RELEASE else release or RELEASE_OF_ALGORITHM.get(algorithm)
+            if not finding.made_by:
+                finding.differences.append(f"it was made by algorithm {algorithm}, but by no known release")
         if standings is None:
             finding.differences.append(f"the log has no events for this board up to offset {claim.offset:,}")
             continue
