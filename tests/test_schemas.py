@@ -34,6 +34,7 @@ SAMPLES = {
     "entity": event("entity", entity="A", name="Ay", description="first", image_urls=["a.png"]),
     "settings": settings(side_bias=True),
     "retraction": event("retraction", event="earlier"),
+    "expiry": event("expiry", before=5),
 }
 LONGEST = "x" * limits.NAME_LENGTH
 # Each is tried in every field and every setting.
