@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamrank.board import Board as Board
+    from streamrank.board import rank as rank
     from streamrank.client import TIE as TIE
     from streamrank.client import AsyncClient as AsyncClient
     from streamrank.client import Client as Client
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from streamrank.errors import StreamrankError as StreamrankError
 
 # Imported on first use, so that `streamrank --help` does not wait for numpy.
-_HOMES = {"Board": "board", "InvalidEvent": "errors", "StreamrankError": "errors"}
+_HOMES = {"Board": "board", "rank": "board", "InvalidEvent": "errors", "StreamrankError": "errors"}
 _HOMES |= dict.fromkeys(["AsyncClient", "Client", "TIE"], "client")
 __all__ = list(_HOMES)
 

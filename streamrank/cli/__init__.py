@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import gc
+import io
 import os
 import sys
 
@@ -12,6 +13,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The fold makes millions of objects and no cycles.
     gc.set_threshold(200_000, 20, 100)
+    # A name that the locale cannot spell is shown by its escapes.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         run_app()
     finally:

@@ -30,7 +30,7 @@ def print_rankings(rankings: Iterable[Ranking], output: Format) -> None:
             for r in rankings
             for entry in r.entries
         )
-        write_csv(("board", *_CSV_FIELDS), rows, sys.stdout)
+        write_csv(("board", *_CSV_FIELDS), rows, sys.stdout.buffer)
     else:
         for index, ranking in enumerate(rankings):
             sys.stdout.write(("\n" if index else "") + ranking_text(ranking) + "\n")
@@ -47,7 +47,7 @@ def print_rows(rows: Sequence[msgspec.Struct], kind: type[msgspec.Struct], outpu
     if output is Format.JSON:
         print_json(rows)
     elif output is Format.CSV:
-        write_csv(kind.__struct_fields__, cells, sys.stdout)
+        write_csv(kind.__struct_fields__, cells, sys.stdout.buffer)
     else:
         header = [name.replace("_", " ") for name in kind.__struct_fields__]
         left = [

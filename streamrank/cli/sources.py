@@ -8,7 +8,7 @@ from streamrank.cli.progress import progress_bar
 from streamrank.cli.tables import printable
 from streamrank.engine.fold import Fold
 from streamrank.errors import StreamrankError
-from streamrank.files.loading import fold_source
+from streamrank.files.loading import fold_source, with_controls
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import Source, counted, listed
 from streamrank.files.source import name_of, read_source
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def folded_file(path: str, reading: ReadOptions, what_if: Query) -> Fold:
+    reading = with_controls(reading, what_if.settings.get("control"))
     source, fold = read_source(path, reading, with_ids=False), Fold(what_if, new=True)
     with progress_bar("Ranking", source.count) as advance:
         repeats = fold_source(fold, name_of(path), source, advance)

@@ -67,6 +67,7 @@ class EventSource(RecordSource):
         self._join()
         self.flush()
         self.summary = f"Took {counted(self.count, 'event')} from {' and '.join(self._kinds) or 'JSON'}."
+        self.left_out_votes = any(self._left_out.values())
         self.summary += left_out(self._left_out) + self._first_fault
 
     def where(self, index: int) -> str:

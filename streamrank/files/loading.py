@@ -1,22 +1,38 @@
 """A source into a fold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from streamrank.engine.fold import Fold
+from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile, Source
 from streamrank.messages import codec
 
 
+def with_controls(options: ReadOptions, control: Sequence[str] | None) -> ReadOptions:
+    """A table must give the features that are to be held equal."""
+    return replace(options, features=",".join(control)) if control and options.features is None else options
+
+
 def fold_source(
-    fold: Fold, name: str, source: Source, progress: Callable[[int], None] = lambda _: None
+    fold: Fold,
+    name: str,
+    source: Source,
+    progress: Callable[[int], None] = lambda _: None,
+    append_time: int | None = None,
 ) -> int:
     """Says how many events repeated an earlier one. Raises at the first bad event."""
-    if fold.query.settings.get("half_life_days") and not source.has_times:
+    settings = {**fold.query.defaults, **fold.query.settings}
+    if settings.get("half_life_days") and not source.has_times and append_time is None:
         raise BadFile(f"{name}: half_life_days needs the time of each vote: name its column with --time")
     repeats, start = 0, fold.position
     for batch in source.batches():
         before = fold.position
-        result = fold.apply(batch) if isinstance(batch, list) else fold.apply_batch(batch)
+        if isinstance(batch, list):
+            result = fold.apply(batch)
+        else:
+            batch.append_times = () if append_time is None else [append_time] * len(batch.kinds)
+            result = fold.apply_batch(batch)
         repeats += result.repeats
         for reject in result.rejects:
             if not (source.is_export and _is_valid(batch, reject.offset - before)):

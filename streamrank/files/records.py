@@ -5,7 +5,7 @@ import weakref
 from abc import ABC, abstractmethod
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice, pairwise
@@ -51,6 +51,10 @@ class Source(ABC):
     is_export = False
     # False if it is known that no vote has a time.
     has_times = True
+    # Whether the summary tells of rows or records that were left out.
+    left_out_votes = False
+    # The boards of a table's votes. Other sources do not say.
+    boards: Set[str] = frozenset()
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]: ...

@@ -37,16 +37,21 @@ _NOT_DATA = re.compile(r"(?i)^__MACOSX/|(^|/)(\.|readme|licen[cs]e)[^/]*$|\.(md|
 _RECORDS_LOOKED_AT = 100
 
 
-def read_source(source: Any, options: ReadOptions, *, with_ids: bool) -> Source:
+def read_source(source: Any, options: ReadOptions, *, with_ids: bool, default_board: str = "frame") -> Source:
     """Reads a path, `-` for standard input, the URL of a compere database, or a data frame.
 
-    With `with_ids`, it notes which events would count each time they were sent.
+    `default_board` is for a frame, which has no name. With `with_ids`, it notes
+    which events would count each time they were sent.
     Raises BadFile, naming the line and the cause. Taking nothing is an error too.
     """
     # Each reader is imported where it is needed, so that no file waits for another's libraries.
     name = name_of(source)
     try:
-        found = _read(source, options, with_ids)
+        found = (
+            _read(source, options, with_ids)
+            if isinstance(source, str)
+            else _read_frame(source, default_board, options)
+        )
     except OSError as error:
         raise BadFile(f"{name}: {error.strerror or error}") from None
     except (EOFError, zlib.error) as error:
@@ -69,11 +74,13 @@ def name_of(source: Any) -> str:
     return "standard input" if source == "-" else source
 
 
-def _read(source: Any, options: ReadOptions, with_ids: bool) -> Source:
-    if not isinstance(source, str):
-        from streamrank.files.containers.typed import frame_table
+def _read_frame(frame: Any, board: str, options: ReadOptions) -> Source:
+    from streamrank.files.containers.typed import frame_table
 
-        return _votes(frame_table(source), "frame", options)
+    return _votes(frame_table(frame), board, options)
+
+
+def _read(source: str, options: ReadOptions, with_ids: bool) -> Source:
     if _POSTGRES.match(source):
         from streamrank.files.compere import read_postgres
 

@@ -26,7 +26,7 @@ from streamrank.files.records import (
     position,
     quoted,
 )
-from streamrank.files.table import Table
+from streamrank.files.table import UNREADABLE_ROWS, Table
 from streamrank.files.vote_events import as_batch, as_records, tag_objects
 from streamrank.messages import codec, limits
 from streamrank.messages.events import EVERY_BOARD
@@ -65,6 +65,8 @@ class TableSource(Source):
         used = [f"{role.replace('_', '-')}={quoted(column)}" for role, column in layout.roles.items()]
         used += [f"{name}={quoted(a)}:{quoted(b)}" for name, (a, b) in layout.features.items()]
         taken = int(rows.kept.sum())
+        self.left_out_votes = taken < table.rows or table.left_out[UNREADABLE_ROWS] > 0
+        self.boards = set(votes["board"].unique()) if "board" in by_row else {self._board}
         cast = round(votes["count"].fill_null(1).sum()) if "count" in votes.columns else len(votes)
         self.summary = f"Took {counted(taken, 'row')} of {table.kind}"
         self.summary += f" as {counted(cast, 'vote')}" if cast != taken else ""

@@ -55,6 +55,8 @@ def test_sides_and_scores_follow_columns_that_were_named_the_other_way_round(rea
         ("a,b,winner,Winner\nx,y,x,y", {}, "could each be --winner"),
         ("a,b,winner,winner\nx,y,x,y", {}, "could each be --winner"),
         ("a,b,s,t\nx,y,1,2", {"score_a": "s"}, "--score-a s --score-b t$"),
+        ("p,q,r\n1,2,3\n2,3,1\n3,1,2", {}, "'p', 'q', 'r'"),
+        (",x,y,z\nx,0,1,1\ny,1,0,1\nzz,1,1,0", {}, "line 4: .*'zz', which heads no column"),
         ("a,b,s,t\nx,y,1,2", {"score_a": "s", "winner": "t"}, "belong to different layouts"),
         ("winner1_name,winner2_name,loser1_name,loser2_name\np,q,r,s", {}, "teams are not read"),
         ("run,dog,pos\nn,x,1\nn,y,2\ns,x,2\ns,y,1", {}, "Try --group run --entity dog --place pos$"),

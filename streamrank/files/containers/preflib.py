@@ -4,6 +4,7 @@ import re
 
 import orjson
 
+from streamrank.files.names import tidy
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile, quoted
 from streamrank.files.table import Table
@@ -24,7 +25,8 @@ def preflib_table(text: Text, options: ReadOptions) -> Table:
     ballots: dict[int, tuple[str, str]] = {}
     # The old format has the number of alternatives, a line for each, and a line of totals.
     old_header = 0
-    for number, line in text.lines():
+    for number, spaced in text.lines():
+        line = tidy(spaced)
         if number == 1 and line.isdigit():
             old_header = int(line) + 2
         named = re.match(r"(\d{1,9}),(.*)", line) if number < old_header else _ALTERNATIVE.match(line)
@@ -38,7 +40,7 @@ def preflib_table(text: Text, options: ReadOptions) -> Table:
                 f"of PrefLib's files only orders (soc, soi, toc, toi) are read, not {quoted(other[1])}"
             )
         elif line and number > old_header and not line.startswith("#"):
-            ballot = _BALLOT.fullmatch(re.sub(r"\s*([:,{}])\s*", r"\1", " ".join(line.split())))
+            ballot = _BALLOT.fullmatch(re.sub(r"\s*([:,{}])\s*", r"\1", line))
             tiers = (
                 [re.findall(r"\d+", tier) for tier in re.findall(_TIER, ballot[2] or "")] if ballot else []
             )

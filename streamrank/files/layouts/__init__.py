@@ -71,15 +71,13 @@ def find_header(candidates: Sequence[Columns], options: ReadOptions) -> int:
     for index, columns in enumerate(candidates):
         if is_header(columns, options):
             return index
-
-    def named(index: int) -> int:
-        return sum(name != f"column {number}" for number, name in enumerate(candidates[index].names, 1))
-
-    if not any(map(named, range(len(candidates)))):
+    named = [sum(name != f"column {n}" for n, name in enumerate(each.names, 1)) for each in candidates]
+    if not any(named):
         raise BadFile("it is empty")
-    # The fullest row is the likeliest header, so it is the one to complain of.
-    find_layout(candidates[fullest := max(range(len(candidates)), key=named)], options)
-    return fullest
+    # The first full row is the likeliest header, so it is the one to complain of. Its corner may be empty.
+    enough = max(named) - (max(named) > 2)
+    find_layout(candidates[first := next(n for n, count in enumerate(named) if count >= enough)], options)
+    return first
 
 
 def _allowed(options: ReadOptions) -> list[type[Layout]]:

@@ -44,8 +44,10 @@ class Columns:
         cells = ((row[number] or "").strip() for row in self.rows if number < len(row))
         return [cell for cell in cells if cell and cell not in MISSING]
 
-    def holds_numbers(self, name: str) -> bool:
-        return bool(cells := self.cells(name)) and all(map(_NUMBER.fullmatch, cells))
+    def holds_numbers(self, name: str, but: int = 0) -> bool:
+        """In at least one cell, and in all but that many."""
+        numbers = sum(map(bool, map(_NUMBER.fullmatch, cells := self.cells(name))))
+        return numbers >= max(1, len(cells) - but)
 
     def named(self, option: str, name: str) -> str:
         matches = [name] if name in self._numbers else self.by_key.get(plain(name), [])
@@ -105,7 +107,7 @@ class Layout(ABC):
             for name in self.free(key):
                 cells = self.columns.cells(name)
                 numbers_the_rows = key == "n" and cells == [str(n + 1) for n in range(len(cells))]
-                if sum(map(bool, map(_NUMBER.fullmatch, cells))) > len(cells) / 2 and not numbers_the_rows:
+                if self.columns.holds_numbers(name, but=len(cells) // 3) and not numbers_the_rows:
                     self.take("count", [key])
 
     @property

@@ -16,13 +16,15 @@ class Matrix(Layout):
     flags = ()
 
     def fits(self) -> bool:
-        if len(self.columns.names) < 3:
+        filled = [name for name in self.columns.names if self.columns.cells(name)]
+        # A row of some other table, taken for a header, must not pass for a matrix.
+        if len(filled) < 3 or plain(corner := min(filled, key=self.columns.holds_numbers)).isdigit():
             return False
-        first, *others = self.columns.names
-        heads = list(filter(None, map(self._column_of, self.columns.cells(first))))
-        labels = [label for label in self.columns.cells(first) if plain(label) not in _TOTALS]
-        self.roles["names"] = first
-        return len(set(heads)) == len(labels) > 1 and any(map(self.columns.holds_numbers, others))
+        self.roles["names"] = corner
+        labels = [label for label in self.columns.cells(corner) if plain(label) not in _TOTALS]
+        heads = set(filter(None, map(self._column_of, labels)))
+        counted = [head for head in heads if self.columns.holds_numbers(head, but=1)]
+        return len(counted) > max(1, len(labels) / 2) and len(set(labels)) == len(labels)
 
     def find_the_rest(self) -> None:
         pass
@@ -34,13 +36,15 @@ class Matrix(Layout):
         self.reading, first = "each row's wins over each column", self.roles["names"]
         labels = rows.text(first)
         rows.leave_out(mapped(labels, lambda text: plain(text) in _TOTALS, pl.Boolean), "totals")
+        rows.refuse(labels.is_null(), first, "where a name is needed")
         own = mapped(labels, self._column_of, pl.String)
         rows.refuse(own.is_null(), first, "which heads no column")
         [names] = rows.entities(labels)
         rows.check_names(names, first)
+        rows.refuse(~own.is_first_distinct(), first, "which an earlier row holds too")
         entity_of = dict(zip(own.filter(rows.kept), names.filter(rows.kept), strict=True))
         kept, votes = rows.kept, []
-        for column in self.columns.names[1:]:
+        for column in (name for name in self.columns.names if name != first):
             if column not in entity_of:
                 is_blank = plain(column) in _TOTALS or not rows.table.filled[column]
                 rows.table.left_out["columns that have no row"] += not is_blank
@@ -55,9 +59,7 @@ class Matrix(Layout):
 
     def _column_of(self, label: str) -> str | None:
         """R writes `Ash Vale` as `Ash.Vale` in a header."""
-        matches = [
-            name for name in self.columns.by_key.get(plain(label), ()) if name != self.columns.names[0]
-        ]
+        matches = [name for name in self.columns.by_key.get(plain(label), ()) if name != self.roles["names"]]
         if plain(label) in _TOTALS:
             return None
         return label if label in matches else matches[0] if len(matches) == 1 else None
