@@ -10,6 +10,8 @@ SECTIONS = (
     "responsiveness",
     "isolation",
     "commands",
+    "click_files",
+    "transfer",
     "http",
     "strategies",
     "accuracy",
