@@ -58,7 +58,7 @@ async def judges(
     settings: Set = None,
     output: FormatOption = Format.TABLE,
 ) -> None:
-    """List each judge's votes, agreement, side bias and weight."""
+    """List each judge's votes, agreement, side bias and weight, and flag the suspect ones."""
     from streamrank.cli.printing import print_rows
     from streamrank.insight.judges import JudgeReport, judge_reports
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamrank.arrays import Floats, ratios, sums
+from streamrank.engine.tasks import Tasks
 from streamrank.messages import kinds
 from streamrank.models import bradley_terry
 from streamrank.models.base import POINTS_PER_LOGIT, Estimates, OnlineModel, model_of
@@ -15,6 +16,7 @@ from streamrank.models.observations import Observations
 from streamrank.store.selection import Selection, select
 from streamrank.store.tally import SAMPLE, Tally
 from streamrank.store.votes import Description, Votes
+from streamrank.strategies.scope import Scope
 
 _TELEMETRY = kinds.PICKS | kinds.ACTIONS
 
@@ -24,19 +26,22 @@ class Evidence:
 
     def __init__(self, votes: Votes) -> None:
         self.votes, self.settings, self.names = votes, votes.settings, votes.names
-        # The entities that are not retired, in order; and a number that changes whenever they do.
+        # The entities that are not retired, in order; which may meet; and a number that changes with either.
         self.active: list[int] = []
+        self.scope: Scope | None = None
         self.roster = 0
         # What `entity` events said, for the entities of which they said anything.
         self.details: dict[int, dict[str, Any]] = {}
         self.retired: set[int] = set()
         # By place among the votes, the events that retired an entity (True) or brought one back.
         self.retirements: dict[int, bool] = {}
+        # None until a `task` or `response` event.
+        self.tasks: Tasks | None = None
         # How many events the last fit covers, and the clicks among them that joined nothing.
         self.fitted_events, self.unjoined_clicks = -1, 0
         self._fit: Fit | None = None
         self._estimates: tuple[int, Estimates] | None = None
-        self._seen = self._known_entities = 0
+        self._seen = self._known_entities = self._texts = 0
         self._tally: Tally | None = None
         self._follow()
 
@@ -45,6 +50,13 @@ class Evidence:
         """Whether the board has seen clicks and lists that nobody asked for, and nothing else."""
         seen = self.votes.kinds_seen
         return bool(seen & _TELEMETRY) and seen <= _TELEMETRY | kinds.CONTROLS and not self.votes.has_answers
+
+    @property
+    def askable(self) -> list[int]:
+        return self.scope.askable if self.scope else self.active
+
+    def sizes(self) -> tuple[int, ...]:
+        return (self._seen - self._texts,)
 
     def refresh(self) -> bool:
         """As `Votes.refresh`."""
@@ -109,16 +121,26 @@ class Evidence:
         return self._tally.select()
 
     def _follow(self) -> None:
+        roster = self.roster
         changed = sum(map(self._describe, self.votes.descriptions(self._seen))) > 0
         if changed or self._known_entities != len(self.names):
             everyone = range(len(self.names))
             self.active = [e for e in everyone if e not in self.retired] if self.retired else list(everyone)
             self.roster += 1
+        if (self.tasks or self.settings.focus) and (self.roster != roster or not self.scope):
+            focus = {*map(self.votes.number_of, self.settings.focus)} - self.retired - {-1}
+            answered = self.tasks.answered if self.tasks else None
+            self.scope = Scope(self.active, answered, focus if self.settings.focus else None)
         self._seen, self._known_entities = len(self.votes), len(self.names)
 
     def _describe(self, event: Description) -> bool:
-        """Says whether an entity was retired or brought back."""
-        if event.kind != kinds.ENTITY or (entity := event.entity) is None or not event.said:
+        """Says whether that may have changed what can be asked."""
+        if event.kind != kinds.ENTITY:
+            self.tasks = self.tasks or Tasks(self.votes.board)
+            self.tasks.add(event, self.names)
+            self._texts += 1
+            return True
+        if (entity := event.entity) is None or not event.said:
             return False
         details = self.details[entity] = self.details.get(entity, {}) | event.said
         if bool(details.get("retired")) == (entity in self.retired):

@@ -3,16 +3,18 @@
 A board may be ranked or asked in another thread while the fold goes on, by one thread at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 from msgspec.structs import replace
 
+from streamrank.engine.asking import Asker, Posed
 from streamrank.engine.evidence import Evidence, fit_together
 from streamrank.engine.requests import OpenRequests
 from streamrank.engine.standings import Standings, fill
+from streamrank.errors import StreamrankError
 from streamrank.messages import kinds
 from streamrank.messages.outputs import ALGORITHM, RELEASE, Ranking, Request
 from streamrank.messages.settings import Settings
@@ -21,8 +23,6 @@ from streamrank.store.controls import Controls, Query
 from streamrank.store.history import History
 from streamrank.store.ledger import BoardSize, Ledger
 from streamrank.store.votes import Votes
-from streamrank.strategies import STRATEGIES
-from streamrank.strategies.base import Strategy
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MOST_OPEN_REQUESTS = 10_000
@@ -31,19 +31,35 @@ _KEEP_FROM = 200
 _EVENTS_AT_ONCE = 20_000
 
 
+class NoSuchView(StreamrankError):
+    pass
+
+
 class _Derived:
     """Holds until the next event that changes what the earlier ones mean."""
 
     def __init__(self, votes: Votes) -> None:
         self.evidence = Evidence(votes)
-        self.strategy: Strategy = STRATEGIES[votes.settings.strategy](self.evidence)
+        self.asker = Asker(self.evidence)
         self.rng: np.random.Generator | None = None
+        self.views: dict[str, BoardState] = {}
+        self._advisers: dict[str, Asker] = {}
+
+    def asker_of(self, pool: str) -> Asker:
+        if not pool or not self.evidence.settings.pools[pool].advisory:
+            return self.asker
+        if pool not in self._advisers:
+            self._advisers[pool] = Asker(self.evidence, pool)
+        return self._advisers[pool]
 
 
 class BoardState:
-    __slots__ = ("_derived", "_ledger", "_partition", "_query", "_size", "name", "requests")
+    __slots__ = ("_derived", "_ledger", "_partition", "_query", "_size", "_view", "name", "requests")
 
-    def __init__(self, name: str, ledger: Ledger, query: Query, partition: int) -> None:
+    def __init__(
+        self, name: str, ledger: Ledger, query: Query, partition: int, view: str | None = None
+    ) -> None:
+        self._view = view
         self.name, self._ledger, self._query, self._partition = name, ledger, query, partition
         self._size = BoardSize(ledger, name)
         self.requests = OpenRequests(name)
@@ -92,10 +108,30 @@ class BoardState:
     def standings(self) -> Standings:
         return _standings([self])[0]
 
-    def propose(self, limit: int, most_open: int = _MOST_OPEN_REQUESTS) -> list[Request]:
-        """Also closes the open requests that are no longer wanted."""
+    def view(self, name: str) -> "BoardState":
+        """The board as one of the settings' `views` shows it."""
+        if name not in (views := self.views()):
+            known = f"its views are {', '.join(map(repr, views))}" if views else "it has no `views` setting"
+            raise NoSuchView(f"board {self.name!r} has no view {name!r}: {known}")
+        return views[name]
+
+    def views(self) -> dict[str, "BoardState"]:
+        derived = self._current()
+        if not derived.views:
+            filters = derived.evidence.settings.views
+            derived.views = {name: self.filtered(where, name) for name, where in filters.items()}
+        return derived.views
+
+    def filtered(self, where: Mapping[str, str | tuple[str, ...]], view: str | None = None) -> "BoardState":
+        """The board with only the votes that have those tags."""
+        return BoardState(self.name, self._ledger, self._query._replace(where=where), self._partition, view)
+
+    def propose(
+        self, limit: int, most_open: int = _MOST_OPEN_REQUESTS, pool: str | None = None
+    ) -> list[Request]:
+        """For that pool, or for each. Also closes the open requests that are no longer wanted."""
         try:
-            return self._propose(self._current(), limit, most_open)
+            return self._propose(self._current(), limit, most_open, pool)
         except Exception:
             self._derived = None
             raise
@@ -106,20 +142,28 @@ class BoardState:
             self._derived = None
             self._size.forget_names()
 
-    def _propose(self, derived: _Derived, limit: int, most_open: int) -> list[Request]:
+    def _propose(self, derived: _Derived, limit: int, most_open: int, only: str | None) -> list[Request]:
         evidence, requests = derived.evidence, self.requests
-        settings, unspent = evidence.settings, evidence.votes.unspent.get("", _MOST_OPEN_REQUESTS)
+        settings, unspent = evidence.settings, evidence.votes.unspent
         asks = settings.strategy != "none" and (evidence.votes.strategy_is_set or not evidence.is_telemetry)
-        if not asks or unspent <= 0 or derived.strategy.verdict().reason:
+        if not asks or derived.asker.strategy.verdict().reason:
             requests.open.clear()
             return []
-        pending = requests.pending(evidence) if requests.open else []
-        limit = min(limit, (settings.open_requests or most_open) - len(pending), unspent - len(requests.open))
-        if limit <= 0 or len(evidence.active) < 2:
-            return []
-        if derived.rng is None:
-            derived.rng = np.random.default_rng([settings.seed, evidence.votes.events, requests.issued])
-        return requests.issue(derived.strategy.propose(pending, limit, derived.rng), evidence)
+        pending: dict[str, list[Posed]] = {pool: [] for pool in settings.asked_pools if unspent.get(pool, 1)}
+        if requests.open:
+            requests.review(evidence, unspent, pending)
+        issued = []
+        for pool, is_open in pending.items():
+            room = min(limit, (settings.open_requests or most_open) - len(is_open), unspent.get(pool, limit))
+            if room > 0 and only in (None, pool) and len(evidence.active) > 1:
+                if derived.rng is None:
+                    derived.rng = np.random.default_rng(
+                        [settings.seed, evidence.votes.events, requests.issued]
+                    )
+                issued += requests.issue(
+                    derived.asker_of(pool).ask(is_open, room, derived.rng), pool, evidence
+                )
+        return issued
 
     def _current(self) -> _Derived:
         derived = self._derived
@@ -139,6 +183,7 @@ class BoardState:
             algorithm=ALGORITHM,
             release=RELEASE,
             settings=votes.settings,
+            view=self._view,
             where=dict(self._query.where) or None,
             unspent=votes.unspent,
         )
@@ -185,8 +230,9 @@ def _filled(headings: Sequence[Ranking], boards: Sequence[_Derived], *, together
         fit_together([board.evidence for board in boards])
     work = []
     for heading, board in zip(headings, boards, strict=True):
-        verdict, left = board.strategy.verdict(), heading.unspent
-        reason = verdict.reason or ("budget" if left and not any(left.values()) else None)
+        verdict, left = board.asker.verdict(), heading.unspent
+        is_spent = left and all(left.get(pool) == 0 for pool in heading.settings.asked_pools)
+        reason = verdict.reason or ("budget" if is_spent else None)
         work.append(
             (Standings(replace(heading, reason=reason, settled=bool(reason))), board.evidence, verdict)
         )

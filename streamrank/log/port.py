@@ -18,6 +18,10 @@ class Topic(StrEnum):
     EVENTS = "events"
     RATINGS = "ratings"
     RANKINGS = "rankings"
+    # The ranking of each view.
+    VIEWS = "views"
+    # The prompts and the responses that requests refer to.
+    TEXTS = "texts"
     REQUESTS = "requests"
     REJECTS = "rejects"
     # The unanswered requests by id, for gateways and for the next owner of a partition.
@@ -28,7 +32,7 @@ class Topic(StrEnum):
 
 
 # Compacted: the last record of a key stands, and one without a value deletes the key.
-TABLES = frozenset({Topic.RATINGS, Topic.RANKINGS, Topic.OPEN, Topic.CHECKPOINTS})
+TABLES = frozenset({Topic.RATINGS, Topic.RANKINGS, Topic.OPEN, Topic.CHECKPOINTS, Topic.VIEWS, Topic.TEXTS})
 
 # A replaced record stays at least this long, so a quicker read to an offset sees the table as it then was.
 COMPACTION_LAG_MS = 10_000

@@ -45,7 +45,8 @@ class Ranking(msgspec.Struct, kw_only=True):
     algorithm: str
     release: str = ""
     settings: Settings
-    # Only the votes with these tags count.
+    # Only the votes with the tags in `where` count. `view` is the name that the settings give that filter.
+    view: str | None = None
     where: dict[str, str | tuple[str, ...]] | None = None
     # What is left of each budget, by pool. The board's own is under the empty name.
     unspent: dict[str, int] = {}
@@ -98,13 +99,26 @@ class Rating(msgspec.Struct, omit_defaults=True, gc=False):
     image_urls: list[str] | None = None
 
 
-class Request(msgspec.Struct, gc=False):
+class Request(msgspec.Struct, omit_defaults=True, gc=False):
     """A question for a judge. Show `shown` in this order, and answer with `request` set to `id`."""
 
     id: str
     board: str
     shown: list[str]
     expires: datetime | None = None
+    # What it is about, and which kind of judge it is for. The answer must have them as tags.
+    task: str | None = None
+    pool: str | None = None
+
+
+class Text(msgspec.Struct, gc=False):
+    """What an entity answered to a task or, where `entity` is null, the task's prompt."""
+
+    board: str
+    task: str
+    entity: str | None
+    text: str | None
+    image_urls: list[str] | None
 
 
 class Reject(msgspec.Struct):
@@ -115,6 +129,22 @@ class Reject(msgspec.Struct):
     offset: int
     # The start of the record, as text.
     original: str
+
+
+def answer_tags(request: Request, settings: Settings) -> dict[str, str]:
+    """Those that make an answer count under its request's task and pool."""
+    tags = {"pool": request.pool} if request.pool else {}
+    if request.task is not None:
+        tags |= dict.fromkeys(["task", *settings.task_tags[:1]], request.task)
+    return tags
+
+
+def view_key(board: str, view: str) -> bytes:
+    return dumps([board, view])
+
+
+def text_key(board: str, task: str, entity: str | None) -> bytes:
+    return dumps([board, task, entity])
 
 
 def rating_key(board: str, entity: str) -> bytes:

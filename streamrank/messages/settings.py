@@ -72,6 +72,16 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         dict[_Short, Annotated[float, Meta(ge=0, le=1e6)]], Meta(max_length=limits.LABELS)
     ] = msgspec.field(default_factory=ACTION_WEIGHTS.copy)
 
+    @property
+    def default_pool(self) -> str:
+        """That of a judge who names none: the first that is not advisory, or else the unnamed one."""
+        return next((name for name, pool in self.pools.items() if not pool.advisory), "")
+
+    @property
+    def asked_pools(self) -> tuple[str, ...]:
+        """Those that get requests."""
+        return tuple(dict.fromkeys([self.default_pool, *self.pools])) if self.pools else ("",)
+
 
 def checked(changes: Mapping[str, Any]) -> dict[str, Any]:
     """The changes with whole numbers as integers, so that 4 and 4.0 give one digest."""

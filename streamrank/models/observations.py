@@ -47,6 +47,9 @@ class Vote(msgspec.Struct, gc=False):
     weight: float
     # Of a comparison, the share of the win that goes to the first entity.
     share: float = 0.0
+    # As in `Observations`. They are filled in only on a board with pools or responses.
+    task: int = 0
+    pool: int = 0
 
 
 @dataclass(frozen=True)

@@ -70,11 +70,12 @@ class Partition:
                 await self._adopt_requests()
                 ratings = await self._outputs.read(Topic.RATINGS)
                 rankings = await self._outputs.read(Topic.RANKINGS)
+                views = await self._outputs.read(Topic.VIEWS)
             # The bounds are read after the tables, so that nothing published lies ahead of us.
             await self._read_bounds()
             await self._read_up_to(self.end, after_each=self._keep_progress)
             if self._has_tables:
-                self.publisher.adopt(ratings, rankings)
+                self.publisher.adopt(ratings, rankings, views)
                 await self.publisher.outboxes[LIGHT].flush()
                 self.proposer.recheck()
             self.synchronised = True

@@ -1,4 +1,4 @@
-"""Turns standings into the records that bring the ratings and rankings tables up to date."""
+"""Turns standings into the records that bring the tables of ratings, views and rankings up to date."""
 
 import logging
 from collections import defaultdict
@@ -16,9 +16,10 @@ from streamrank.engine.standings import COLUMNS, DETAILS, Standings
 from streamrank.engine.state import BoardState, standings_of
 from streamrank.log.port import Record, Topic
 from streamrank.messages import codec
-from streamrank.messages.outputs import Rating, rating_key
+from streamrank.messages.outputs import Rating, rating_key, view_key
 from streamrank.processor import metrics
 from streamrank.processor.backlog import Backlog
+from streamrank.processor.board_table import BoardTable
 from streamrank.processor.lanes import LANES, LIGHT, Lanes
 from streamrank.processor.outbox import Outbox, Outputs
 
@@ -52,6 +53,7 @@ class Publisher:
         self.ended: set[str] = set()
         self._rows: dict[str, _Rows] = {}
         self._ranking_hashes: dict[str, int] = {}
+        self._views = BoardTable()
 
     def has_work(self, lane: int) -> bool:
         can_withdraw = lane == LIGHT and not all(map(self.backlog.is_busy, self.ended))
@@ -70,6 +72,7 @@ class Publisher:
             rows += [(rating_key(board, name), None) for name in self._rows.pop(board, _Rows()).names]
             self.unjoined_clicks.pop(board, None)
             self._failing.discard(board)
+            self.outboxes[LIGHT].add(Topic.VIEWS, self._views.replace(board, {}))
         self.outboxes[LIGHT].add(Topic.RANKINGS, rankings)
         self.outboxes[LIGHT].add(Topic.RATINGS, rows)
 
@@ -77,7 +80,9 @@ class Publisher:
         for outbox in self.outboxes:
             outbox.abandon()
 
-    def adopt(self, ratings: Mapping[bytes, bytes], rankings: Mapping[bytes, bytes]) -> None:
+    def adopt(
+        self, ratings: Mapping[bytes, bytes], rankings: Mapping[bytes, bytes], views: Mapping[bytes, bytes]
+    ) -> None:
         """Starts from what the tables hold. Whatever does not belong to a board of this log is deleted."""
         rows: defaultdict[str, list[Rating]] = defaultdict(list)
         strangers: list[Record] = []
@@ -89,6 +94,7 @@ class Publisher:
                 rows[row.board].append(row)
         self._rows = {board: _laid_out(some) for board, some in rows.items()}
         self.outboxes[LIGHT].add(Topic.RATINGS, strangers)
+        self.outboxes[LIGHT].add(Topic.VIEWS, self._views.adopt(views, self._is_own_view))
 
         keys = {board.encode(): board for board in self._fold.names()}
         stale, self._ranking_hashes = [key for key in rankings if key not in keys], {}
@@ -105,12 +111,15 @@ class Publisher:
         self.outboxes[LIGHT].add(Topic.RANKINGS, [(key, None) for key in stale])
 
     def publish(self, outbox: Outbox, boards: Sequence[BoardState]) -> None:
-        """Rows go before rankings, so that a reader who sees a ranking can trust the table up to it."""
+        """Rankings go last, so that a reader who sees one can trust the other tables up to it."""
+        views: list[Record] = []
         rows: list[Record] = []
         rankings: list[Record] = []
         with metrics.FIT_SECONDS.time():
-            for standings in standings_of(boards):
+            for board, standings in zip(boards, standings_of(boards), strict=True):
                 heading, record = standings.heading, standings.published()
+                if heading.settings.views or heading.board in self._views:
+                    views += self._changed_views(board)
                 if heading.error:
                     metrics.FIT_FAILURES.inc()
                     if heading.board not in self._failing:
@@ -125,7 +134,20 @@ class Publisher:
                 if heading.unjoined_clicks or heading.board in self.unjoined_clicks:
                     self.unjoined_clicks[heading.board] = heading.unjoined_clicks
         outbox.add(Topic.RATINGS, rows)
+        outbox.add(Topic.VIEWS, views)
         outbox.add(Topic.RANKINGS, rankings)
+
+    def _changed_views(self, board: BoardState) -> list[Record]:
+        views = board.views()
+        ranked = zip(views, standings_of(list(views.values())), strict=True)
+        records = {view_key(board.name, name): standings.published() for name, standings in ranked}
+        return self._views.replace(board.name, records)
+
+    def _is_own_view(self, board: str, record: bytes) -> bool:
+        heading = codec.decode_output(record, _Heading)
+        return (
+            heading is not None and self._fold.has(board) and heading.offset <= self._fold.board(board).offset
+        )
 
     def _changed_rows(self, new: Standings) -> list[Record]:
         board = new.heading.board

@@ -39,6 +39,18 @@ CHANNELS = {
         "Each board's ranking with its leading entries, written after its rating rows. "
         "A record without a value says that the board has gone.",
     ),
+    Topic.VIEWS: _Channel(
+        (outputs.Ranking,),
+        'The JSON list ["board","view"], without spaces.',
+        "The ranking of each view, with its leading entries. "
+        "A record without a value says that the view has gone.",
+    ),
+    Topic.TEXTS: _Channel(
+        (outputs.Text,),
+        'The JSON list ["board","task","entity"], without spaces. The entity is null for a prompt.',
+        "Prompts and responses, written before any request that needs them. "
+        "A record without a value says that the text was retracted.",
+    ),
     Topic.REQUESTS: _Channel(
         (outputs.Request,),
         "The request's id.",

@@ -15,7 +15,7 @@ from streamrank.messages.settings import Settings
 Schema = dict[str, Any]
 
 EVENTS: tuple[type[msgspec.Struct], ...] = get_args(events.Event)
-OUTPUTS = (outputs.Ranking, outputs.Rating, outputs.Request, outputs.Reject)
+OUTPUTS = (outputs.Ranking, outputs.Rating, outputs.Request, outputs.Text, outputs.Reject)
 
 _DEFINITIONS = "#/$defs/"
 _NULL = {"type": "null"}

@@ -99,12 +99,17 @@ class Votes:
         ledger = self.ledger
         for first in range(start, self._count, _VOTES_AT_ONCE):
             with ledger.lock:
-                votes = [
-                    self._vote(row)
+                rows = [
+                    row
                     for row in self._rows[first : min(first + _VOTES_AT_ONCE, self._count)]
                     if (wanted is None or ledger.kind[row] in wanted)
                     and (not answers or ledger.answers_request[row])
                 ]
+                votes = list(map(self._vote, rows))
+                if rows and (self.settings.pools or kinds.RESPONSE in self.kinds_seen):
+                    found = (of(np.array(rows), self.settings) for of in (ledger.tasks_of, ledger.pools_of))
+                    for vote, task, pool in zip(votes, *(each.tolist() for each in found), strict=True):
+                        vote.task, vote.pool = task, pool
             yield from votes
 
     def descriptions(self, start: int) -> list[Description]:

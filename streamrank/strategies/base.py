@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from numpy.random import Generator
 
@@ -11,6 +11,7 @@ from streamrank.messages.outputs import Reason
 from streamrank.messages.settings import Settings
 from streamrank.models.bradley_terry import Fit
 from streamrank.models.observations import Observations, Vote
+from streamrank.strategies.scope import Scope
 
 # The entities to show together. The board shuffles them.
 Question = tuple[int, ...]
@@ -35,17 +36,35 @@ class Evidence(Protocol):
 
     settings: Settings
     names: list[str]
-    # Those that are not retired, in order; and a number that changes whenever they do.
-    active: list[int]
-    roster: int
     retired: set[int]
     # By place among the votes, the events that retired an entity (True) or brought one back.
     retirements: dict[int, bool]
-    # How many events the last fit covers.
-    fitted_events: int
+
+    @property
+    def active(self) -> list[int]:
+        """Those that are not retired, in order."""
+
+    @property
+    def scope(self) -> Scope | None:
+        """None if any active entities may be shown together."""
+
+    @property
+    def askable(self) -> list[int]:
+        """The active entities that the scope lets into some question."""
+
+    @property
+    def roster(self) -> int:
+        """Changes whenever those three do."""
+
+    @property
+    def fitted_events(self) -> int:
+        """How many events the last fit covers."""
 
     @property
     def votes(self) -> Votes: ...
+
+    def sizes(self) -> tuple[int, ...]:
+        """How many events there are of each sort that a fit rests on. It is stale once any has grown much."""
 
     def observations(self) -> Observations: ...
 
@@ -77,6 +96,12 @@ UNSETTLED = Verdict()
 class Strategy:
     """Asks nothing and never settles. Any state that a subclass keeps is only a cache over the evidence."""
 
+    # Whether it needs answers to the very questions that it asks. It must then keep to the scope itself;
+    # for any other strategy, the board mends a question that does not.
+    settles: ClassVar[bool] = False
+    # Whether it takes the answers on a pair for independent draws.
+    proves: ClassVar[bool] = False
+
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
 
@@ -85,8 +110,8 @@ class Strategy:
         return UNSETTLED
 
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
-        """Up to `limit` more questions on active entities, and none once settled.
+        """Up to `limit` more questions on askable entities, and none once settled.
 
-        Called after `verdict`, with two or more active entities. `pending` are asked and not answered yet.
+        Called after `verdict`, with two or more of those. `pending` are asked and not answered yet.
         """
         return []

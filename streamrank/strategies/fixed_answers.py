@@ -8,7 +8,8 @@ from xxhash import xxh3_64_intdigest
 
 from streamrank.messages import kinds
 from streamrank.models.observations import Vote
-from streamrank.strategies.answers import LONGEST_LIST, WHOLE_VOTES, Reader, duels, last_skipped, pair_of
+from streamrank.strategies import graphs
+from streamrank.strategies.answers import LONGEST_LIST, WHOLE_VOTES, Reader, duels, pair_of
 from streamrank.strategies.base import UNSETTLED, Evidence, Question, Strategy, Verdict
 from streamrank.strategies.script import Run, Script
 
@@ -21,6 +22,9 @@ class FirstAnswers:
         self.of_pairs: dict[Question, int] = {}
         self._of_lists: dict[Question, int] = {}
         self._tied: set[Question] = set()
+        # How many pairs were known when an answer was last inferred, and whom each entity had beaten.
+        self.inferred_from: int | None = None
+        self._beaten = graphs.successors(())
 
     def luck(self, entity: int) -> int:
         """64 random bits that depend on the seed and the name, and so outlast changes to other entities."""
@@ -32,7 +36,7 @@ class FirstAnswers:
         found = duels(vote)
         if vote.kind == kinds.CHOICE and all(vote.marks):
             found = duels(replace(vote, kind=kinds.ORDERING))
-        if len(vote.entities) > 2 and found and self.take(question := tuple(sorted(vote.entities))) is None:
+        if len(vote.entities) > 2 and found and self._given(question := tuple(sorted(vote.entities))) is None:
             beaten = {loser for _, loser, score in found if score > 0.5}
             self._of_lists[question] = min(set(question) - beaten, key=self.luck)
         for one, other, score in found:
@@ -42,6 +46,18 @@ class FirstAnswers:
                     self._tied.add(pair)
 
     def take(self, question: Question) -> int | None:
+        """A question that cannot be put goes to an entity from which chains of wins lead to the others."""
+        if (winner := self._given(question)) is not None:
+            return winner
+        if (scope := self._evidence.scope) is None or scope.allows(question):
+            return None
+        if self.inferred_from != len(self.of_pairs):
+            self._beaten = graphs.successors((won, sum(pair) - won) for pair, won in self.of_pairs.items())
+            self.inferred_from = len(self.of_pairs)
+        leaders = (one for one in question if all(graphs.path(self._beaten, one, each) for each in question))
+        return next(leaders, None)
+
+    def _given(self, question: Question) -> int | None:
         """A list is also answered once one of it is known to beat all the others."""
         if len(question) == 2:
             return self.of_pairs.get(question)
@@ -68,6 +84,8 @@ class FirstAnswers:
 class FixedAnswers(Strategy):
     """Runs a script over the active entities, and from the start again when they change."""
 
+    settles = True
+
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self.answers = FirstAnswers(evidence)
@@ -89,14 +107,18 @@ class FixedAnswers(Strategy):
 
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
         self._advance()
-        return self._run.wanted(pending, limit, last_skipped(self.evidence.votes))
+        return self._run.wanted(pending, limit, self.evidence)
 
     def _advance(self) -> list[int] | None:
         evidence = self.evidence
         for vote in self._reader.news():
             self.answers.add(vote)
-        if self._run_over != evidence.roster:
-            self._run_over, self._finished = evidence.roster, None
+        # A new answer may overturn an inferred one.
+        if self._run_over != evidence.roster or self.answers.inferred_from not in (
+            None,
+            len(self.answers.of_pairs),
+        ):
+            self._run_over, self._finished, self.answers.inferred_from = evidence.roster, None, None
             self._run = Run(self.script(evidence.active), self.answers)
             everyone = list(range(len(evidence.names)))
             self._run_with_retired = Run(self.script(everyone), self.answers) if evidence.retired else None

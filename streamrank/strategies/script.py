@@ -5,8 +5,8 @@ from collections.abc import Generator, Sequence
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
-from streamrank.strategies.answers import Pair
-from streamrank.strategies.base import Question
+from streamrank.strategies.answers import last_skipped
+from streamrank.strategies.base import Evidence, Question
 
 T = TypeVar("T")
 # Each question has its entities in ascending order.
@@ -41,13 +41,16 @@ class Run(Generic[T]):
             self._resume(self._winners)
         return self.result
 
-    def wanted(self, pending: Sequence[Question], limit: int, skipped: Pair | None) -> list[Question]:
-        """The questions of this round that are neither answered nor open. One just skipped comes last."""
+    def wanted(self, pending: Sequence[Question], limit: int, evidence: Evidence) -> list[Question]:
+        """This round's questions that can be put, unless answered or open. One just skipped comes last."""
+        skipped, scope = last_skipped(evidence.votes), evidence.scope
         short = Counter(tuple(sorted(question)) for question in pending) if pending else {}
         seen: dict[Question, int] = {}
         questions: list[Question] = []
         postponed: list[Question] = []
         for question in self._unanswered:
+            if scope and not scope.allows(question):
+                continue
             times = seen[question] = seen.get(question, 0) + 1
             if not self._answers.can_answer(question, times - short.get(question, 0)):
                 (postponed if question == skipped else questions).append(question)

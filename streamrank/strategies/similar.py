@@ -31,8 +31,8 @@ class Similar(Strategy):
         if model_of(evidence.settings) is not bradley_terry:
             ratings = evidence.ratings()
         else:
-            ratings = evidence.recent_fit(int(len(evidence.votes) * _STALE_SHARE)).strength
-        active = rng.permutation(evidence.active)
+            ratings = evidence.recent_fit(int(min(evidence.sizes()) * _STALE_SHARE)).strength
+        active = rng.permutation(evidence.askable)
         ladder = active[ratings[active].argsort(kind="stable")]
         lower = np.concatenate([ladder[:-step] for step in range(1, _NEIGHBOURS + 1)])
         upper = np.concatenate([ladder[step:] for step in range(1, _NEIGHBOURS + 1)])

@@ -25,7 +25,7 @@ class Ucb1(Strategy):
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
         """Open requests and skips count in n_i. A pair that is open gives way to the next best."""
         self._catch_up()
-        settings, active = self.evidence.settings, rng.permutation(self.evidence.active)
+        settings, active = self.evidence.settings, rng.permutation(self.evidence.askable)
         played = np.array(self._played)
         waiting = np.bincount(list(chain(*pending)), minlength=len(played))
         shown = (played + self._skipped + waiting)[active]

@@ -12,7 +12,7 @@ _ATTEMPTS = 20
 
 class Uniform(Strategy):
     def propose(self, pending: Sequence[Question], limit: int, rng: Generator) -> list[Question]:
-        active = self.evidence.active
+        active = self.evidence.askable
         size = min(self.evidence.settings.list_size, len(active))
         return draw(active, size, limit, {*pairs_in(pending), last_skipped(self.evidence.votes)}, rng)
 

@@ -6,8 +6,8 @@ import pytest
 from streamrank.simulation import instances
 from streamrank.simulation.judges import Judges, Logistic, Stubborn
 from streamrank.strategies.certify import gaps
-from streamrank.strategies.certify.claims import Claims, share
 from streamrank.strategies.certify.conclusions import Conclusions
+from streamrank.strategies.certify.hypotheses import Hypotheses, share
 from tests.strategies.driving import Panel, reliable, reply
 from tests.support.events import event, vote
 
@@ -48,27 +48,27 @@ def test_claims_that_are_only_just_false_are_proven_no_more_often_than_the_risk(
     """The hardest case for the proof: each false claim is followed by a true one, which is then proven."""
     rng, wrong = np.random.default_rng(0), 0
     for _ in range(300):
-        claims = Claims(bar, 0.4)
+        hypotheses = Hypotheses(bar, 0.4)
         for false in range(0, 24, 4):
             for better, chance, bets in ((false, bar, 60), (false + 2, 1, 15)):
-                claims.stake((better, better + 1), gaps.FIRST.prior.copy())
+                hypotheses.stake((better, better + 1), gaps.FIRST.prior.copy())
                 for won in (rng.random(bets) < chance).tolist():
-                    claims.settle_bets(better + (not won), better + won)
-        assert sum(better % 4 == 2 for better, _ in claims.proven) == 6
-        wrong += any(better % 4 == 0 for better, _ in claims.proven)
+                    hypotheses.settle_bets(better + (not won), better + won)
+        assert sum(better % 4 == 2 for better, _ in hypotheses.proven) == 6
+        wrong += any(better % 4 == 0 for better, _ in hypotheses.proven)
     assert 0.05 < wrong / 300 < 0.4
 
 
 def test_a_claim_waits_for_the_earlier_ones_or_pays_for_them():
-    claims = Claims(0.5, 0.05)
+    hypotheses = Hypotheses(0.5, 0.05)
     for edge in ((0, 1), (2, 3)):
-        claims.stake(edge, np.eye(len(gaps.CHANCES))[10])
-    while claims.staked[2, 3].peak < claims.price(0):
-        claims.settle_bets(2, 3)
-    assert claims.proven == []
-    while not claims.proven:
-        claims.settle_bets(0, 1)
-    assert claims.proven == [(0, 1), (2, 3)]
+        hypotheses.stake(edge, np.eye(len(gaps.CHANCES))[10])
+    while hypotheses.staked[2, 3].peak < hypotheses.price(0):
+        hypotheses.settle_bets(2, 3)
+    assert hypotheses.proven == []
+    while not hypotheses.proven:
+        hypotheses.settle_bets(0, 1)
+    assert hypotheses.proven == [(0, 1), (2, 3)]
 
 
 @pytest.mark.parametrize("trouble", ["near ties", "side bias", "late entities"])

@@ -31,7 +31,7 @@ class LargeBelief:
         """`count` questions of `size` entities. Each starts from an entity of which most is to be learnt."""
         self._catch_up()
         if self._roster != self._evidence.roster:
-            self._roster, self._active = self._evidence.roster, np.array(self._evidence.active)
+            self._roster, self._active = self._evidence.roster, np.array(self._evidence.askable)
         waiting = worth.unanswered(asked)
         precision = self._precision + self._learnt(waiting, waiting.weight * self._outlook(waiting)[1])
         # The order of the ladder is random among equals.
@@ -39,11 +39,15 @@ class LargeBelief:
         ladder = active[self._mean[active].argsort()]
         mean, variance = self._mean[ladder], 1 / precision[ladder]
         stakes = _stakes(mean, variance, self._evidence.settings.top_k)
+        most_at_once = max(1, len(ladder) // (4 * size))
+        if focus := worth.focus_among(ladder, self._evidence):
+            stakes = np.bincount(focus, minlength=len(ladder)) * 1.0
+            most_at_once = min(most_at_once, len(focus))
         taken = set(pairs_in(asked))
         questions: list[Question] = []
         while len(questions) < count:
             need = stakes * variance**2 / (4 + variance) * (1 + 0.01 * rng.random(len(ladder)))
-            wanted = min(count - len(questions), max(1, len(ladder) // (4 * size)))
+            wanted = min(count - len(questions), most_at_once)
             anchors = np.argpartition(-need, wanted - 1)[:wanted]
             for anchor, places in zip(anchors, _near(mean, anchors, size, rng), strict=True):
                 information = outlook(mean[places] - mean[anchor], variance[places] + variance[anchor])[1]

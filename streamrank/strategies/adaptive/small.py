@@ -6,11 +6,12 @@ gap by how much its sign is still in doubt.
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
-from streamrank.arrays import Floats, Ints, sums
+from streamrank.arrays import Floats, Ints, Mask, sums
 from streamrank.messages import kinds
 from streamrank.models import bradley_terry, contests
 from streamrank.models.design import START_VARIANCE
@@ -26,28 +27,42 @@ _PARTNERS = 10
 _THREADS_FROM = 30
 # What is left of a pair's worth for each time that it is already open.
 _OPEN = 1e-3
+# The same under a focus, where few opponents are close enough to be worth asking.
+_OPEN_IN_FOCUS = 0.95
 # How much more a pair is worth when it has never met. It checks the model, and judges prefer variety.
 _NOVELTY = 0.1
 # Gaps are weighed by their doubt at this share of today's variance: wider ones will resolve on the way.
 _HORIZON = 0.3
 
 
+class _Goal(NamedTuple):
+    top_k: int | None
+    # By place among the entities asked about.
+    focus: list[int]
+
+    @property
+    def repeat(self) -> float:
+        return _OPEN_IN_FOCUS if self.focus else _OPEN
+
+
 class SmallBelief:
     def __init__(self, evidence: Evidence, stale_events: int) -> None:
         self._evidence, self._size = evidence, len(evidence.names)
         self._seen = 0
+        self._pairs: tuple[int, Mask | None] = -1, None
         self._mean: Floats = np.zeros(self._size)
         self._precision: Floats = np.eye(self._size) / START_VARIANCE
         self._met: Floats = np.zeros((self._size, self._size))
         self._variance: Floats = np.full(self._size, START_VARIANCE)
-        if len(evidence.votes) >= _FIT_FROM or any(
+        if sum(evidence.sizes()) >= _FIT_FROM or any(
             len(vote.entities) > LONGEST_LIST for vote in evidence.votes.since(0, kinds.LISTS)
         ):
             self._start_from_fit(stale_events)
 
     def best(self, asked: Sequence[Question], count: int, size: int, rng: Generator) -> list[Question]:
         """`count` questions of `size` entities, each the best given those before it."""
-        active = np.array(self._evidence.active)
+        evidence = self._evidence
+        active = np.array(evidence.askable)
         among = np.ix_(active, active) if len(active) < self._size else np.s_[:, :]
         with one_thread() if self._size >= _THREADS_FROM else nullcontext():
             self._catch_up()
@@ -57,19 +72,24 @@ class SmallBelief:
             met, is_open = self._met[among], self._table(waiting, np.ones(len(waiting.first)))[among]
             # While there are fewer questions than entities, a repeat is a waste whatever the model says.
             early = met.sum() + is_open.sum() < 2 * len(active)
-            appeal = _OPEN ** np.minimum(is_open + early * met, 50) * (1 + _NOVELTY * (met == 0))
+            goal = _Goal(evidence.settings.top_k, worth.focus_among(active, evidence))
+            appeal = goal.repeat ** np.minimum(is_open + early * met, 50) * (1 + _NOVELTY * (met == 0))
             appeal *= 1 + 0.01 * rng.random(appeal.shape)
-            plan = _Plan(self._mean[active], covariance, appeal, self._evidence.settings.top_k, count, size)
+            plan = _Plan(self._mean[active], covariance, appeal, self._allowed(), goal, count, size)
             return [tuple(active[plan.take()].tolist()) for _ in range(count)]
+
+    def _allowed(self) -> Mask | None:
+        evidence = self._evidence
+        if evidence.scope and self._pairs[0] != evidence.roster:
+            self._pairs = evidence.roster, evidence.scope.pairs(evidence.askable)
+        return self._pairs[1]
 
     def _start_from_fit(self, stale_events: int) -> None:
         evidence = self._evidence
         fit = evidence.recent_fit(stale_events)
         observations = evidence.observations()
         duels, entity = contests.duels(observations), observations.entity
-        weight = bradley_terry.weights(observations, evidence.settings) * ~observations.advisory(
-            evidence.settings
-        )
+        weight = bradley_terry.weights(observations, evidence.settings)
         past = Meetings(
             entity[duels.first], entity[duels.second], duels.score, duels.weight * weight[duels.observation]
         )
@@ -108,21 +128,29 @@ class _Plan:
     """Greedy picks among candidate pairs. Each pick shrinks C and C L C as if it had been answered."""
 
     def __init__(
-        self, mean: Floats, covariance: Floats, appeal: Floats, top_k: int | None, count: int, size: int
+        self,
+        mean: Floats,
+        covariance: Floats,
+        appeal: Floats,
+        allowed: Mask | None,
+        goal: _Goal,
+        count: int,
+        size: int,
     ) -> None:
         entities = len(mean)
         gap, variance = mean[:, None] - mean, np.maximum(_of_gaps(covariance), 1e-12)
-        self._covariance, self._size = covariance, size
-        self._leverage = covariance @ _stakes(mean, gap, variance, covariance, top_k) @ covariance
+        self._covariance, self._size, self._repeat = covariance, size, goal.repeat
+        self._leverage = covariance @ _stakes(mean, gap, variance, goal) @ covariance
         self._information, self._appeal = outlook(gap, variance)[1], appeal
         self._leverage[np.diag_indices(entities)] += 1e-30
         gain = self._gain(self._information, variance, _of_gaps(self._leverage)) * appeal
         gain[np.diag_indices(entities)] = -1
+        if allowed is not None:
+            gain[~allowed] = -1
         partners = _PARTNERS * size // 2 + 4 * count * size // entities
+        wanted = gain >= 0
         if partners < entities // 2:
-            wanted = gain >= np.partition(gain, -partners, axis=1)[:, [-partners]]
-        else:
-            wanted = gain >= 0
+            wanted &= gain >= np.partition(gain, -partners, axis=1)[:, [-partners]]
         self._first, self._second = cells = np.nonzero(np.triu(wanted | wanted.T, 1))
         self._cells: Ints = self._first * entities + self._second
         self._candidate_information = self._information[cells]
@@ -140,7 +168,7 @@ class _Plan:
             members.append(self._companion(members))
         for place, one in enumerate(members):
             for other in members[:place]:
-                self._appeal[one, other] = self._appeal[other, one] = self._appeal[one, other] * _OPEN
+                self._appeal[one, other] = self._appeal[other, one] = self._appeal[one, other] * self._repeat
             # A ring through the list stands in for all its pairs.
             if place or self._size > 2:
                 self._shrink(one, members[place - 1])
@@ -169,9 +197,12 @@ class _Plan:
         return (np.abs(leverage) + 1e-100) * information / (1 + information * variance)
 
 
-def _stakes(mean: Floats, gap: Floats, variance: Floats, covariance: Floats, top_k: int | None) -> Floats:
-    """L: the gaps between all pairs, or for the top k the gap between each entity and the cut."""
-    cut = worth.cut(mean, top_k)
+def _stakes(mean: Floats, gap: Floats, variance: Floats, goal: _Goal) -> Floats:
+    """L: the gaps between all pairs, from each entity to the top k's cut, or from the focus to the mean."""
+    if goal.focus:
+        contrasts: Floats = np.eye(len(mean))[goal.focus] - 1 / len(mean)
+        return contrasts.T @ contrasts
+    cut = worth.cut(mean, goal.top_k)
     if cut is None:
         weight = suspense(gap, variance * _HORIZON)
         weight[np.diag_indices(len(mean))] = 0

@@ -10,7 +10,7 @@ from streamrank.arrays import Floats, Ints
 from streamrank.models.likelihood import attenuation
 from streamrank.models.observations import Vote
 from streamrank.strategies.answers import LONGEST_LIST, duels, pairs_in
-from streamrank.strategies.base import Question
+from streamrank.strategies.base import Evidence, Question
 
 
 class Meetings(NamedTuple):
@@ -54,6 +54,12 @@ def cut(strength: Floats, top_k: int | None) -> float | None:
     if top_k is None or top_k >= len(strength):
         return None
     return -float(np.partition(-strength, (top_k - 1, top_k))[top_k - 1 : top_k + 1].mean())
+
+
+def focus_among(entities: Ints, evidence: Evidence) -> list[int]:
+    """The places of those that the board is to place."""
+    focus = evidence.scope and evidence.scope.focus
+    return np.flatnonzero(np.isin(entities, list(focus))).tolist() if focus else []
 
 
 def _columns(rows: list[tuple[int, int, float, float]]) -> Meetings:

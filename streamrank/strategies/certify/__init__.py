@@ -9,7 +9,7 @@ from streamrank.strategies.answers import Pair, last_skipped, pairs_in
 from streamrank.strategies.base import Evidence, Question, Strategy, Verdict
 from streamrank.strategies.certify.agenda import Agenda, Need
 from streamrank.strategies.certify.conclusions import Conclusions
-from streamrank.strategies.certify.record import Record
+from streamrank.strategies.certify.prover import Prover
 from streamrank.strategies.certify.search import Search
 from streamrank.strategies.proof_filter import MORE_JUDGES
 
@@ -20,9 +20,11 @@ _PLANNED_SHARE = 0.3
 
 
 class Certify(Strategy):
+    settles = proves = True
+
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        self._record = Record(evidence)
+        self._prover = Prover(evidence)
         self._concluded_from: object = None
         self._agenda: Agenda | None = None
         self._agenda_for = -1
@@ -30,15 +32,15 @@ class Certify(Strategy):
         self._queue: list[tuple[int, Pair]] = []
 
     def verdict(self) -> Verdict:
-        record, conclusions = self._record, self._conclude()
+        prover, conclusions = self._prover, self._conclude()
         if conclusions.cycle:
             return Verdict(proven=conclusions.proven, cycle=conclusions.cycle, note=_CYCLE)
         if self._leaders is not None and not self._is_disputed():
             order = self._leaders if self._top_k is None else self._by_rating(self._leaders)
-            return Verdict("proven", order, conclusions.proven, note=self._scope())
+            return Verdict("proven", order, conclusions.proven, note=self._caveats())
         starved = any(
             self._leaders or not (conclusions.covers(*pair) or conclusions.covers(*pair[::-1]))
-            for pair in record.proof_filter.starved
+            for pair in prover.proof_filter.starved
             if self.evidence.retired.isdisjoint(pair)
         )
         return Verdict(proven=conclusions.proven, note=MORE_JUDGES if starved else None)
@@ -61,21 +63,21 @@ class Certify(Strategy):
         return top_k if top_k and top_k < len(self.evidence.active) else None
 
     def _conclude(self) -> Conclusions:
-        record, active = self._record, self.evidence.active
-        record.catch_up()
-        basis = len(record.strict.proven), len(record.enough.proven), self.evidence.roster
+        prover, active = self._prover, self.evidence.active
+        prover.catch_up()
+        basis = len(prover.strict.proven), len(prover.enough.proven), self.evidence.roster
         if basis != self._concluded_from:
-            tolerant = record.enough.proven if record.enough is not record.strict else []
-            self._conclusions = Conclusions(record.strict.proven, tolerant, active)
+            tolerant = prover.enough.proven if prover.enough is not prover.strict else []
+            self._conclusions = Conclusions(prover.strict.proven, tolerant, active)
             self._concluded_from, self._leaders = basis, self._conclusions.leaders(self._top_k)
         return self._conclusions
 
     def _is_disputed(self) -> bool:
         """Whether some pair speaks against what is proven, and so may yet show a cycle."""
-        record, retired = self._record, self.evidence.retired
-        return record.enough is record.strict and any(
-            self._conclusions.covers(worse, better) and record.suggests(better, worse)
-            for better, worse in record.wins
+        prover, retired = self._prover, self.evidence.retired
+        return prover.enough is prover.strict and any(
+            self._conclusions.covers(worse, better) and prover.suggests(better, worse)
+            for better, worse in prover.wins
             if better not in retired and worse not in retired
         )
 
@@ -83,7 +85,7 @@ class Certify(Strategy):
         ratings, names = self.evidence.ratings().round(6), self.evidence.names
         return sorted(members, key=lambda member: (-ratings[member], names[member]))
 
-    def _scope(self) -> str | None:
+    def _caveats(self) -> str | None:
         tolerance, parts = self.evidence.settings.tolerance, []
         if self._top_k:
             parts.append(f"The members of the top {self._top_k} are proven; their order is not.")
@@ -97,9 +99,14 @@ class Certify(Strategy):
         if self._agenda:
             places = {entity: place for place, entity in enumerate(self._agenda.search.order.tolist())}
             order.sort(key=lambda entity: places.get(entity, len(places) // 2))
-        elif len(self.evidence.votes) - len(active) >= _FIT_FROM:
+        elif sum(self.evidence.sizes()) - len(active) >= _FIT_FROM:
             order.sort(key=self.evidence.fit().strength.__getitem__, reverse=True)
-        return Agenda(self._record, Search(self._record, order, len(self.evidence.names)), self._top_k)
+        return Agenda(
+            self._prover,
+            Search(self._prover, order, len(self.evidence.names)),
+            self._top_k,
+            self.evidence.scope,
+        )
 
     def _in_turn(
         self, needs: list[Need], is_open: Counter[Pair], limit: int, rng: Generator

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.random import Generator
 
 from streamrank.strategies.answers import Pair, pair_of
-from streamrank.strategies.certify.claims import Claims, Edge
 from streamrank.strategies.certify.conclusions import Conclusions
-from streamrank.strategies.certify.record import Record
+from streamrank.strategies.certify.hypotheses import Hypotheses
+from streamrank.strategies.certify.prover import Prover
 from streamrank.strategies.certify.search import Search
+from streamrank.strategies.graphs import Edge
+from streamrank.strategies.scope import Scope
 
 _VISITS = 300
 # An entity is lost while it is this likely to be on the other side of some other.
@@ -22,7 +24,7 @@ _LOST = 0.01
 _PATIENCE = 3
 _SPOT_CHECKS, _SPOT_LEAD, _SPOT_ANSWERS = 30, 3, 20
 _SEARCH_COPIES = 3
-# A claim may await this share of the wins in a row that would prove it.
+# A hypothesis may await this share of the wins in a row that would prove it.
 _AWAITED_SHARE = 0.5
 
 
@@ -33,41 +35,42 @@ class Need(NamedTuple):
 
 
 class Agenda:
-    def __init__(self, record: Record, search: Search, top_k: int | None) -> None:
-        self._record, self.search, self._top_k = record, search, top_k
+    def __init__(self, prover: Prover, search: Search, top_k: int | None, scope: Scope | None) -> None:
+        self._scope = scope
+        self._prover, self.search, self._top_k = prover, search, top_k
         self._unvisited: list[int] = []
         self._lost: dict[int, Need] = {}
 
     def needs(self, conclusions: Conclusions, rng: Generator) -> list[Need]:
-        search, answers = self.search, self._record.answers
+        search, answers = self.search, self._prover.answers
         search.catch_up()
         self._visit(rng)
         needs = list(self._lost.values())
-        firm = [edge for edge in self._record.enough.staked if search.is_firm(*edge)]
+        firm = [edge for edge in self._prover.enough.staked if search.is_firm(*edge)]
         search.respect(firm)
         search.respect(conclusions.edges)
-        # Proving waits until the order stands still: a claim staked in vain raises the price of later ones.
+        # Proving waits until the order stands still: a hypothesis staked in vain makes later ones dearer.
         patience = min((answers(*need.pair) for need in needs), default=math.inf) / _PATIENCE
         if patience > 1:
             proofs = [*self._proofs(list(self._links(conclusions))), *self._spot_checks()]
             needs += [need for need in proofs if answers(*need.pair) < patience]
         if not self._lost or len(firm) * 2 > len(search.order):
             needs += self._suspects()
-        return needs
+        return [need for need in needs if self._scope.allows(need.pair)] if self._scope else needs
 
     def _spot_checks(self) -> Iterator[Need]:
         """Neighbours alone never show a cycle, so a few pairs further apart are asked too."""
         order = self.search.order[:_SPOT_CHECKS].tolist() if self._top_k is None else []
         apart = (edge for step in range(2, len(order)) for edge in zip(order, order[step:], strict=False))
         for edge in islice(apart, _SPOT_CHECKS):
-            wins, losses = self._record.of(*edge)
+            wins, losses = self._prover.of(*edge)
             if wins - losses < _SPOT_LEAD and wins + losses < _SPOT_ANSWERS:
                 yield Need(pair_of(*edge), _SPOT_LEAD - wins + losses)
 
     def _suspects(self) -> Iterator[Need]:
         """Pairs that speak against the order are followed up: they show a misplaced entity, or a cycle."""
         for edge in self.search.contradicted():
-            if self._record.suggests(*edge):
+            if self._prover.suggests(*edge):
                 yield Need(pair_of(*edge), 1)
 
     def _visit(self, rng: Generator) -> None:
@@ -83,6 +86,10 @@ class Agenda:
             above, place = search.resettle(entity)
             # The entity is asked against the one that best halves its posterior, among those that matter.
             low, high = (0, len(above)) if self._top_k is None else (max(self._top_k - 2, 0), self._top_k)
+            if self._scope:
+                above = above * [
+                    self._scope.allows((entity, e)) for e in search.order.tolist() if e != entity
+                ]
             split = low + int(np.abs(above[low:high] - 0.5).argmin())
             doubt = min(above[split], 1 - above[split])
             rival = int(search.order[split + (split >= place)])
@@ -94,42 +101,46 @@ class Agenda:
         around = search.order[max(place - 1, 0) : place + 2].tolist()
         return all(search.is_firm(*edge) for edge in pairwise(around))
 
-    def _links(self, conclusions: Conclusions) -> Iterator[tuple[Claims, Edge]]:
-        """The unproven claims that would settle the working order."""
-        record, order = self._record, self.search.order.tolist()
+    def _links(self, conclusions: Conclusions) -> Iterator[tuple[Hypotheses, Edge]]:
+        """The unproven hypotheses that would settle the working order."""
+        prover, order = self._prover, self.search.order.tolist()
         if self._top_k is None:
-            yield from ((record.enough, edge) for edge in pairwise(order) if not conclusions.covers(*edge))
+            yield from ((prover.enough, edge) for edge in pairwise(order) if not conclusions.covers(*edge))
             return
         # The last member is a hub: it lies below the other members, and above all the rest.
         hub, rest = order[self._top_k - 1], order[self._top_k :]
         loose = [y for y in order[: self._top_k - 1] if not conclusions.covers(y, hub, strictly=True)]
-        yield from ((record.strict, (member, hub)) for member in loose)
-        tried = {member: record.answers(member, hub) for member in reversed(loose)}
+        yield from ((prover.strict, (member, hub)) for member in loose)
+        tried = {member: prover.answers(member, hub) for member in reversed(loose)}
         for other in rest:
             if not conclusions.covers(hub, other):
-                yield record.enough, (hub, other)
+                yield prover.enough, (hub, other)
             # A member that is too close to the hub must beat the rest itself.
-            slow = _PATIENCE * record.answers(hub, other)
+            slow = _PATIENCE * prover.answers(hub, other)
             for member, answers in tried.items():
-                if answers > slow + record.answers(member, other) and not conclusions.covers(member, other):
-                    yield record.enough, (member, other)
+                if answers > slow + prover.answers(member, other) and not conclusions.covers(member, other):
+                    yield prover.enough, (member, other)
                     break
 
-    def _proofs(self, links: list[tuple[Claims, Edge]]) -> Iterator[Need]:
-        """A claim rests once it has the price that it will be asked when the other links are proven."""
-        for claims in dict.fromkeys(kind for kind, _ in links):
+    def _proofs(self, links: list[tuple[Hypotheses, Edge]]) -> Iterator[Need]:
+        """A hypothesis rests once it has the price that it will be asked when the other links are proven."""
+        for hypotheses in dict.fromkeys(kind for kind, _ in links):
             # Only in a cycle can a link be proven the other way round.
-            edges = {edge for kind, edge in links if kind is claims and not self._record.proves(*edge[::-1])}
-            for edge in edges - claims.staked.keys():
+            edges = {
+                edge for kind, edge in links if kind is hypotheses and not self._prover.proves(*edge[::-1])
+            }
+            for edge in edges - hypotheses.staked.keys():
                 yield Need(pair_of(*edge), _SEARCH_COPIES)
-            ready = [c.bets for c in claims.unproven if c.edge in edges and c.peak >= claims.lowest_price]
+            ready = [
+                c.bets for c in hypotheses.unproven if c.edge in edges and c.peak >= hypotheses.lowest_price
+            ]
             slow = _PATIENCE * median(ready) if ready else math.inf
             in_vain = 0
-            for claim in claims.unproven:
-                if claim.edge in edges and claim.peak < (price := claims.price(in_vain)):
-                    wins, losses = self._record.of(*claim.edge)
-                    step = math.log((wins + 1) / (wins + losses + 2) / claims.bar)
-                    short = math.log(price / max(float(claim.purse.sum()), 1e-9))
+            for hypothesis in hypotheses.unproven:
+                if hypothesis.edge in edges and hypothesis.peak < (price := hypotheses.price(in_vain)):
+                    wins, losses = self._prover.of(*hypothesis.edge)
+                    step = math.log((wins + 1) / (wins + losses + 2) / hypotheses.bar)
+                    short = math.log(price / max(float(hypothesis.purse.sum()), 1e-9))
                     copies = 1 + int(_AWAITED_SHARE * short / max(step, 0.05))
-                    yield Need(pair_of(*claim.edge), copies)
-                in_vain += claim.edge not in edges or claim.bets > slow
+                    yield Need(pair_of(*hypothesis.edge), copies)
+                in_vain += hypothesis.edge not in edges or hypothesis.bets > slow

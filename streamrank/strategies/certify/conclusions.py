@@ -1,11 +1,11 @@
-"""What follows from the proven claims, and from nothing else."""
+"""What follows from the proven hypotheses, and from nothing else."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
-from streamrank.strategies.certify import graphs
-from streamrank.strategies.certify.claims import Edge
+from streamrank.strategies import graphs
+from streamrank.strategies.graphs import Edge
 
 
 class Conclusions:

@@ -6,33 +6,33 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamrank.arrays import Floats
-from streamrank.strategies.certify import graphs
-from streamrank.strategies.certify.claims import Edge
-from streamrank.strategies.certify.record import Record
+from streamrank.strategies import graphs
+from streamrank.strategies.certify.prover import Prover
+from streamrank.strategies.graphs import Edge
 
 _MOST_ODDS = 40.0
 
 
 class Search:
-    def __init__(self, record: Record, order: list[int], entities: int) -> None:
-        self._record = record
+    def __init__(self, prover: Prover, order: list[int], entities: int) -> None:
+        self._prover = prover
         self.order = np.array(order)
         # Entities outside the order are parked in a place past its end.
         self.place = np.full(entities, len(order) + 1)
         self.place[self.order] = np.arange(len(order))
         # The log odds that an entity belongs above each of its opponents.
         self.odds: defaultdict[int, dict[int, float]] = defaultdict(dict)
-        record.changed.update(record.wins)
+        prover.changed.update(prover.wins)
 
     def catch_up(self) -> None:
-        for one, other in self._record.changed:
+        for one, other in self._prover.changed:
             if max(self.place[one], self.place[other]) < len(self.order):
                 odds = max(-_MOST_ODDS, min(self._odds_of(one, other), _MOST_ODDS))
                 self.odds[one][other], self.odds[other][one] = odds, -odds
-        self._record.changed.clear()
+        self._prover.changed.clear()
 
     def is_firm(self, better: int, worse: int) -> bool:
-        return (better, worse) in self._record.enough.staked and self.odds[better].get(worse, 0) > 2
+        return (better, worse) in self._prover.enough.staked and self.odds[better].get(worse, 0) > 2
 
     def resettle(self, entity: int) -> tuple[Floats, int]:
         """Moves the entity to the median of its posterior, given the order of the others.
@@ -80,13 +80,17 @@ class Search:
         self.place[self.order] = np.arange(size)
 
     def _odds_of(self, one: int, other: int) -> float:
-        """Within a tolerance either way round will do, so the first claim holds while it is still likely."""
-        record, claims = self._record, self._record.enough
-        if claims is not record.strict:
-            staked = [claims.staked[edge] for edge in ((one, other), (other, one)) if edge in claims.staked]
-            for claim in sorted(staked, key=lambda claim: (not claim.proven, claim.serial)):
-                odds = record.odds(claims, *claim.edge)
-                if odds > record.line / 2 and record.odds(record.strict, *claim.edge) > -2:
-                    return odds if claim.edge[0] == one else -odds
-        wins, losses = record.of(one, other)
-        return record.worth * (wins - losses)
+        """Within a tolerance either way round will do, so the first hypothesis holds while it is likely."""
+        prover, hypotheses = self._prover, self._prover.enough
+        if hypotheses is not prover.strict:
+            staked = [
+                hypotheses.staked[edge] for edge in ((one, other), (other, one)) if edge in hypotheses.staked
+            ]
+            for hypothesis in sorted(
+                staked, key=lambda hypothesis: (not hypothesis.proven, hypothesis.serial)
+            ):
+                odds = prover.odds(hypotheses, *hypothesis.edge)
+                if odds > prover.line / 2 and prover.odds(prover.strict, *hypothesis.edge) > -2:
+                    return odds if hypothesis.edge[0] == one else -odds
+        wins, losses = prover.of(one, other)
+        return prover.worth * (wins - losses)

@@ -6,7 +6,7 @@ from random import Random
 
 from numpy.random import Generator
 
-from streamrank.strategies.answers import last_skipped, pair_of
+from streamrank.strategies.answers import pair_of
 from streamrank.strategies.base import UNSETTLED, Evidence, Question, Strategy, Verdict
 from streamrank.strategies.iir.paper import iai
 from streamrank.strategies.proof_filter import MORE_JUDGES, ProofFilter
@@ -28,6 +28,8 @@ class _Stock(defaultdict[Question, deque[int]]):
 
 class Iir(Strategy):
     """Inserts the entities in order of arrival. It follows the log an event at a time."""
+
+    settles = proves = True
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
@@ -55,7 +57,7 @@ class Iir(Strategy):
         if run is None:
             # The first questions are the same whatever δ is.
             run = Run(iai(self._waiting[1], [self._waiting[0]], 0.01, bool), self._stock)
-        return run.wanted(pending, limit, last_skipped(self.evidence.votes))
+        return run.wanted(pending, limit, self.evidence)
 
     def _catch_up(self) -> None:
         if self._seen == len(self.evidence.votes):

@@ -1,4 +1,4 @@
-"""The admitted answers in log order, and the claims that they stake and prove."""
+"""The admitted answers in log order, and the hypotheses that they stake and prove."""
 
 import math
 from collections import Counter
@@ -6,21 +6,22 @@ from collections import Counter
 from streamrank.strategies.answers import Pair, Reader, pair_of
 from streamrank.strategies.base import Evidence
 from streamrank.strategies.certify import gaps
-from streamrank.strategies.certify.claims import Claims, Edge
+from streamrank.strategies.certify.hypotheses import Hypotheses
+from streamrank.strategies.graphs import Edge
 from streamrank.strategies.proof_filter import ProofFilter
 
-# A claim is staked at odds of this many times the number of entities, so that few are staked in vain.
+# A hypothesis is staked at odds of this many times the number of entities, so that few are staked in vain.
 _ODDS_PER_ENTITY = 4.0
 # With fewer wins than this, the search would stake lopsided pairs that it only passes by.
 _LEAST_WINS = 12
 _BETS_LEARN_FROM = 5
 _SUGGESTIVE = 2.0
 _FIRST_LESSON, _LESSON_GROWTH = 50, 1.08
-# Of δ, for the strict claims of a board with a tolerance.
+# Of δ, for the strict hypotheses of a board with a tolerance.
 _STRICT_SHARE = 0.25
 
 
-class Record:
+class Prover:
     def __init__(self, evidence: Evidence) -> None:
         settings = evidence.settings
         self._reader = Reader(evidence.votes, answers=True)
@@ -29,20 +30,20 @@ class Record:
         self._asked: Counter[Pair] = Counter()
         self._entities: set[int] = set()
         risk = 1 - settings.confidence
-        self.strict = Claims(0.5, risk * _STRICT_SHARE if settings.tolerance else risk)
-        # The claims that settle a pair: the strict ones, unless there is a tolerance.
+        self.strict = Hypotheses(0.5, risk * _STRICT_SHARE if settings.tolerance else risk)
+        # The hypotheses that settle a pair: the strict ones, unless there is a tolerance.
         self.enough = self.strict
         if settings.tolerance:
-            self.enough = Claims(0.5 - settings.tolerance, risk * (1 - _STRICT_SHARE))
+            self.enough = Hypotheses(0.5 - settings.tolerance, risk * (1 - _STRICT_SHARE))
         self._kinds = list(dict.fromkeys([self.strict, self.enough]))
-        # The log odds at which a claim is staked.
+        # The log odds at which a hypothesis is staked.
         self.line = 0.0
         # The pairs whose odds have moved. The search empties it.
         self.changed: set[Pair] = set()
         self._answers, self._next_lesson = 0, _FIRST_LESSON
         self._prior, self.worth = gaps.FIRST
         self._betting_prior = self._prior
-        self._odds: dict[Claims, gaps.Odds] = {}
+        self._odds: dict[Hypotheses, gaps.Odds] = {}
 
     def catch_up(self) -> None:
         for vote in self._reader.news():
@@ -58,14 +59,14 @@ class Record:
         """With those that carry no evidence, such as ties."""
         return self._asked.get(pair_of(one, other), 0)
 
-    def odds(self, claims: Claims, better: int, worse: int) -> float:
-        if claims not in self._odds:
-            self._odds[claims] = gaps.Odds(self._prior, claims.bar)
-        return self._odds[claims][self.of(better, worse)]
+    def odds(self, hypotheses: Hypotheses, better: int, worse: int) -> float:
+        if hypotheses not in self._odds:
+            self._odds[hypotheses] = gaps.Odds(self._prior, hypotheses.bar)
+        return self._odds[hypotheses][self.of(better, worse)]
 
     def proves(self, better: int, worse: int) -> bool:
-        claim = self.strict.staked.get((better, worse))
-        return claim is not None and claim.proven
+        hypothesis = self.strict.staked.get((better, worse))
+        return hypothesis is not None and hypothesis.proven
 
     def suggests(self, better: int, worse: int) -> bool:
         """Whether the pair's own answers make this likely, but have not proven it."""
@@ -77,14 +78,14 @@ class Record:
         self._entities.update(edge)
         self.changed.add(pair_of(winner, loser))
         self.line = math.log(_ODDS_PER_ENTITY * len(self._entities))
-        for claims in self._kinds:
-            claims.settle_bets(winner, loser)
+        for hypotheses in self._kinds:
+            hypotheses.settle_bets(winner, loser)
             if (
-                edge not in claims.staked
+                edge not in hypotheses.staked
                 and self.wins[edge] >= _LEAST_WINS
-                and self.odds(claims, winner, loser) >= self.line
+                and self.odds(hypotheses, winner, loser) >= self.line
             ):
-                claims.stake(edge, gaps.posterior(self._betting_prior, *self.of(*edge)))
+                hypotheses.stake(edge, gaps.posterior(self._betting_prior, *self.of(*edge)))
         self._answers += 1
         if self._answers >= self._next_lesson:
             self._learn()
@@ -99,6 +100,8 @@ class Record:
         enough = len(staked) >= _BETS_LEARN_FROM
         self._betting_prior = gaps.learn(staked, self._betting_prior).prior if enough else self._prior
         self._odds.clear()
-        for claims in self._kinds:
-            for claim in claims.unproven:
-                claim.purse = claim.purse.sum() * gaps.posterior(self._betting_prior, *self.of(*claim.edge))
+        for hypotheses in self._kinds:
+            for hypothesis in hypotheses.unproven:
+                hypothesis.purse = hypothesis.purse.sum() * gaps.posterior(
+                    self._betting_prior, *self.of(*hypothesis.edge)
+                )

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from streamrank.strategies.certify.claims import Edge
+# The better entity, then the worse.
+Edge = tuple[int, int]
 
 
 def on_cycles(edges: Sequence[Edge]) -> set[Edge]:
