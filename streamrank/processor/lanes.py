@@ -63,7 +63,8 @@ class Lanes:
     def cost(self, board: BoardState) -> float:
         """In seconds. It is the same for both kinds of work, which so take turns in one lane."""
         entities, name = board.entities, board.name
-        pairs = 2 * board.mentions
+        # A list costs by the square of its length.
+        pairs = board.mentions**2 / (board.events or 1)
         expected = _S_A_BOARD + _S_AN_ENTITY * entities * min(entities / 100, 1) + _S_A_PAIR * pairs
         return max(expected, self._timed["publish"].get(name, 0), self._timed["propose"].get(name, 0))
 

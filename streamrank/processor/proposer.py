@@ -4,6 +4,7 @@ import heapq
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from math import comb
 from typing import NamedTuple
 
 from streamrank.engine.fold import Fold
@@ -11,9 +12,10 @@ from streamrank.engine.state import BoardState
 from streamrank.log.port import Record, Topic
 from streamrank.messages import codec
 from streamrank.messages.outputs import Request
+from streamrank.messages.settings import Settings
 from streamrank.processor import metrics
 from streamrank.processor.backlog import Backlog
-from streamrank.processor.lanes import LIGHT, Lanes, lane_of
+from streamrank.processor.lanes import LIGHT, Lanes
 from streamrank.processor.outbox import Outbox
 
 # Far fewer than a round of publishing takes, so that rankings come first when many boards wait.
@@ -102,7 +104,8 @@ class Proposer:
         """A strategy that fails leaves its own board without new requests, and stops no other."""
         for board in boards:
             try:
-                wanted = _wanted(board, len(board.evidence.active))
+                evidence = board.evidence
+                wanted = _wanted(evidence.settings, len(evidence.active))
                 board.propose(wanted, most_open=wanted)
                 board.trim()
                 self._failing.discard(board.name)
@@ -132,11 +135,9 @@ class Proposer:
         self.outbox.add(Topic.REQUESTS, records)
 
     def _cost(self, board: BoardState) -> float:
-        cost = self._lanes.cost(board)
-        if lane_of(cost) != LIGHT:
-            return cost
-        size = board.settings.list_size
-        return cost + _S_A_PAIR * _wanted(board, board.entities) * size * (size - 1) / 2
+        settings = board.settings
+        pairs = _wanted(settings, board.entities) * comb(settings.list_size, 2)
+        return self._lanes.cost(board) + _S_A_PAIR * pairs
 
     def _expired(self, now: float) -> list[Request]:
         again: list[Request] = []
@@ -160,5 +161,5 @@ class Proposer:
         return requests
 
 
-def _wanted(board: BoardState, entities: int) -> int:
-    return board.evidence.settings.open_requests or min(max(entities, _FEWEST_OPEN), _MOST_OPEN)
+def _wanted(settings: Settings, entities: int) -> int:
+    return settings.open_requests or min(max(entities, _FEWEST_OPEN), _MOST_OPEN)

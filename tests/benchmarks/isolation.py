@@ -4,6 +4,7 @@ import asyncio
 import random
 import re
 import uuid
+from collections import Counter
 from contextlib import aclosing
 from pathlib import Path
 
@@ -28,10 +29,13 @@ def many_long_requests():
     return [], [settings(list_size=50, open_requests=10_000), *entities]
 
 
-def slow_fit():
+def burst():
     pairs = (random.sample(range(200_000), 2) for _ in range(1_000_000))
-    votes = [vote(str(a), str(b), judge=f"j{a % 5000}") for a, b in pairs]
-    return [], [settings(weigh_judges=True, side_bias=True), *votes]
+    return [], [vote(str(a), str(b), judge=f"j{a % 5000}") for a, b in pairs]
+
+
+def slow_fit():
+    return burst()[1], [settings(weigh_judges=True, side_bias=True)]
 
 
 def many_boards():
@@ -50,7 +54,9 @@ async def longest_wait(url, before, during):
     async with live.running(url) as (log, worker), asyncio.timeout(90):
         if before:
             await live.append(log, before)
-            await live.published(log, 2 * (len(before) - 1))
+            keys = Counter(key for key, _ in before)
+            for_all = keys.pop(b"*", 0)
+            await live.published(log, keys.total() + for_all * len(keys))
         _, start = await log.bounds(Topic.RANKINGS, 0)
         sending, waits = asyncio.create_task(live.append(log, during)), []
         async with aclosing(live.headings(log, start=start)) as headings:
@@ -72,7 +78,8 @@ def peak_megabytes(process):
 CASES = {
     "100 orderings of 1,000": long_orderings,
     "10,000 open requests for lists of 50": many_long_requests,
-    "a million votes on 200,000 entities, with judges weighed": slow_fit,
+    "a fit of 200,000 entities, with judges weighed": slow_fit,
+    "a million votes sent at once, which are ahead of it in the log": burst,
     "100,000 new boards": many_boards,
     "a `*` retraction on 100,000 boards": retraction_on_every_board,
 }
