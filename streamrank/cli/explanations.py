@@ -38,6 +38,9 @@ def _subject(subject: Subject, confidence: float) -> Iterator[str]:
     yield f"{printable(entry.entity)}: rank {entry.rank}, rating {entry.rating:.1f}{interval}"
     yield f"  Record: {_record(subject.record)}."
     yield f"  Ranks possible at {confidence * 100:.10g}%: {subject.best_rank} to {subject.worst_rank}."
+    for verb, others in (("beat", subject.proven_over), ("lose to", subject.proven_under)):
+        if others:
+            yield f"  Proven to {verb} {printable(', '.join(others))}."
 
 
 def _record(results: Results) -> str:

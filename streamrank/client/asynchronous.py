@@ -57,8 +57,6 @@ class AsyncClient:
         else:
             self._opened = LogConnection(await self._resources.enter_async_context(opened(self._url)))
         self._resources.push_async_callback(self._connection.close)
-        if isinstance(self._opened, LogConnection):
-            self._resources.push_async_callback(self._opened.give_back)
         return self
 
     async def __aexit__(self, *_: object) -> None:

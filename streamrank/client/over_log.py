@@ -1,20 +1,16 @@
 """A client's work, done straight on the topics. The gateway is this, behind HTTP."""
 
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
 from functools import cached_property
-from time import monotonic
-from typing import Literal
 
 from cachetools import LRUCache
 
 from streamrank.client.connection import Connection, Offer
-from streamrank.log.port import Log, LogError, LogUnavailable, Topic, home
+from streamrank.log.port import Log, LogUnavailable, Topic, home
 from streamrank.messages import codec
 from streamrank.messages.outputs import Ranking, Reject, Request
 from streamrank.tables import published, writer
-from streamrank.tables.claims import Claims
-from streamrank.tables.dispatch import Dispatcher, Handout
+from streamrank.tables.dispatch import Dispatcher
 from streamrank.tables.messages import Assignment, Boards, Selection, Sent, Tally
 from streamrank.tables.mirror import Mirror
 from streamrank.tables.pagination import Pager
@@ -42,7 +38,7 @@ class LogConnection(Connection):
 
     @cached_property
     def dispatcher(self) -> Dispatcher:
-        return Dispatcher(self.mirror, Claims(self.log))
+        return Dispatcher(self.mirror)
 
     @cached_property
     def _pager(self) -> Pager:
@@ -60,8 +56,9 @@ class LogConnection(Connection):
             self._written.update(receipt)
         if self._mirror and len(records) <= _JUDGE_BATCH:
             for event in codec.decode_all([record for record in records if b'"request"' in record])[0]:
-                if request := getattr(event, "request", None):
-                    self.dispatcher.answered(event.board, request)
+                request = self.dispatcher.request(getattr(event, "request", None) or "")
+                if request and request.board == event.board:
+                    self.dispatcher.answered(request)
         return Sent(len(records), dict(receipt))
 
     async def reached(self, board: str, offset: int, wait: float) -> bool:
@@ -82,17 +79,13 @@ class LogConnection(Connection):
     async def next(self, board: str, judge: str | None, wait: float) -> Offer:
         mirror = await self.loaded()
 
-        def look() -> Handout | Literal["settled"] | None:
+        def look() -> Offer | None:
             if not self._looks_settled(board):
-                return self.dispatcher.reserve(board, judge)
+                return self.dispatcher.assign(board, judge)
             return "settled" if self._is_current(board) else None
 
-        deadline = monotonic() + wait
         # A shared request falls free with time, which is no change to the board: hence the last look.
-        while isinstance(found := await mirror.until(board, look, deadline - monotonic()) or look(), Handout):
-            if question := await self.dispatcher.give(found, judge):
-                return question
-        return found or "later"
+        return await mirror.until(board, look, wait) or look() or "later"
 
     async def held(self, board: str, judge: str) -> list[Assignment]:
         await self.loaded()
@@ -111,20 +104,13 @@ class LogConnection(Connection):
 
     async def tally(self, board: str, offsets: Sequence[int]) -> Tally:
         mirror, partition = await self.loaded(), home(self.log, board)
-        summary = mirror.summaries.get(board)
         settled = self._looks_settled(board) and self._is_current(board)
-        tally = Tally(mirror.offset(board), settled, bool(summary and summary.reason == "budget"), [])
+        tally = Tally(mirror.offset(board), settled, mirror.terms(board).unspent.get("") == 0, [])
         # A reject is written before the ranking that covers it.
         if folded := [offset for offset in offsets if offset <= tally.offset]:
             rejects = await self._rejects.read(partition)
             tally.rejected = [offset for offset in folded if (partition, offset) in rejects]
         return tally
-
-    async def give_back(self) -> None:
-        """For a client that is done. A gateway's judges may still answer through another gateway."""
-        if self._mirror:
-            with suppress(LogError):
-                await self.dispatcher.give_back()
 
     async def close(self) -> None:
         """Leaves the log open."""

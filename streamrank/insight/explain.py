@@ -40,6 +40,9 @@ class Subject(msgspec.Struct):
     record: Results
     # Those met most often.
     opponents: list[Results]
+    # The entities that it is proven to beat, and those proven to beat it.
+    proven_over: list[str]
+    proven_under: list[str]
 
 
 class Influence(msgspec.Struct):
@@ -75,7 +78,7 @@ def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
         raise StreamrankError("name two different entities")
     solution = bradley_terry.solved(evidence.observations(merged=False), evidence.settings)
     meetings, first = _Meetings.of(solution), evidence.votes.number_of(a)
-    subject = _subject(evidence, meetings, entries[a])
+    subject = _subject(evidence, meetings, entries[a], ranking.proven)
     explanation = Explanation(state.name, ranking.offset, evidence.settings.confidence, subject, [])
     contrast, explained = np.zeros(len(evidence.names)), [first]
     contrast[first] = 1
@@ -83,7 +86,7 @@ def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
         explained.append(second := evidence.votes.number_of(b))
         contrast[second] = -1
         opponent, scores = meetings.against(first)
-        explanation.b = _subject(evidence, meetings, entries[b])
+        explanation.b = _subject(evidence, meetings, entries[b], ranking.proven)
         explanation.head_to_head = _results(b, scores[opponent == second])
         explanation.comparable = entries[a].component == entries[b].component
         explanation.chance_a_is_better = round(
@@ -123,13 +126,15 @@ def _chance(evidence: Evidence, solution: Solution, contrast: Floats, comparable
     return float(chance_better(beliefs, np.flatnonzero(contrast > 0), np.flatnonzero(contrast < 0))[0])
 
 
-def _subject(evidence: Evidence, meetings: _Meetings, entry: Entry) -> Subject:
+def _subject(evidence: Evidence, meetings: _Meetings, entry: Entry, proven: list[tuple[str, str]]) -> Subject:
     opponent, scores = meetings.against(evidence.votes.number_of(entry.entity))
     met, times = np.unique(opponent, return_counts=True)
     most_met = met[(-times).argsort(kind="stable")[:_MOST_OPPONENTS]].tolist()
     opponents = [_results(evidence.names[other], scores[opponent == other]) for other in most_met]
     assert entry.best_rank and entry.worst_rank
-    return Subject(entry, entry.best_rank, entry.worst_rank, _results(None, scores), opponents)
+    over = [worse for better, worse in proven if better == entry.entity]
+    under = [better for better, worse in proven if worse == entry.entity]
+    return Subject(entry, entry.best_rank, entry.worst_rank, _results(None, scores), opponents, over, under)
 
 
 def _results(opponent: str | None, scores: Floats) -> Results:

@@ -27,8 +27,6 @@ class Topic(StrEnum):
     # The unanswered requests by id, for gateways and for the next owner of a partition.
     OPEN = "open"
     CHECKPOINTS = "checkpoints"
-    # Who hands out which request, on boards with a budget.
-    CLAIMS = "claims"
 
 
 # Compacted: the last record of a key stands, and one without a value deletes the key.
@@ -38,7 +36,7 @@ TABLES = frozenset({Topic.RATINGS, Topic.RANKINGS, Topic.OPEN, Topic.CHECKPOINTS
 COMPACTION_LAG_MS = 10_000
 
 _DAY_MS = 86_400_000
-RETENTION_MS = {Topic.REQUESTS: _DAY_MS, Topic.REJECTS: 7 * _DAY_MS, Topic.CLAIMS: 600_000}
+RETENTION_MS = {Topic.REQUESTS: _DAY_MS, Topic.REJECTS: 7 * _DAY_MS}
 
 
 class LogError(StreamrankError):

@@ -67,7 +67,8 @@ class Lag:
                 last_time = batch.times[-1]
         partition.position, partition.unread_since = stop, last_time if stop < end else math.inf
         for board, (earliest, latest) in list(partition.waiting.items()):
-            published = folded - 1 if board == EVERY_BOARD else self._mirror.offset(board)
+            # `*` has no ranking, nor has a board whose events have all expired.
+            published = self._mirror.offset(board) if board in self._mirror.rankings else folded - 1
             if published >= latest.offset or (board != EVERY_BOARD and home(self._log, board) != number):
                 del partition.waiting[board]
             elif published >= earliest.offset:

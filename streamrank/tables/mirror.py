@@ -11,6 +11,7 @@ import msgspec
 
 from streamrank.log.port import Log, Topic
 from streamrank.messages.outputs import Ranking, Request
+from streamrank.messages.settings import Settings
 from streamrank.tables.messages import BoardSummary, Card
 from streamrank.tables.table_reader import TableReader
 
@@ -21,6 +22,15 @@ class _Row(msgspec.Struct, gc=False):
     offset: int
 
 
+class Terms(msgspec.Struct):
+    """What a published ranking says about asking for more."""
+
+    settings: Settings = Settings()
+    unspent: dict[str, int] = {}
+    settled: bool = False
+
+
+_decode_terms = msgspec.json.Decoder(Terms).decode
 _decode_summary = msgspec.json.Decoder(BoardSummary).decode
 _decode_ranking = msgspec.json.Decoder(Ranking).decode
 _decode_card = msgspec.json.Decoder(Card).decode
@@ -91,6 +101,9 @@ class Mirror:
 
     def ranking(self, board: str) -> Ranking | None:
         return _decode_ranking(self.rankings[board]) if board in self.rankings else None
+
+    def terms(self, board: str) -> Terms:
+        return _decode_terms(self.rankings.get(board, b"{}"))
 
     def cards(self, board: str, entities: Iterable[str]) -> list[Card]:
         rows = self.ratings.get(board, {})

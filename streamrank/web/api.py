@@ -1,31 +1,28 @@
-"""The routes under /v1."""
+"""The routes that take events and give rankings."""
 
-import asyncio
 import re
 import time
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 
-from streamrank.client.connection import LONGEST_WAIT_S, MOST_BOARDS, MOST_ENTRIES
+from streamrank.client.connection import MOST_BOARDS, MOST_ENTRIES
 from streamrank.messages import codec, limits
 from streamrank.messages.events import Event
 from streamrank.messages.outputs import Ranking
-from streamrank.tables.messages import Assignment, Boards, Card, Selection, Sent, Tally
+from streamrank.tables.messages import Boards, Card, Selection, Sent
 from streamrank.tables.writer import InvalidEventAt
 from streamrank.web import metrics, voters
 from streamrank.web.gateway import Gateway, caller_of, gateway_of, needs
 from streamrank.web.openapi import answers, json_of
-from streamrank.web.prose import html_of
+from streamrank.web.parameters import Board, Number, Wait, name
 from streamrank.web.replays import EntityRecord, Job, NamedSample
 from streamrank.web.replies import reply, tagged
 from streamrank.web.updates import updates
 
-_LARGEST_NUMBER = 2**53
 _VOTE = {"type": "comparison", "board": "snacks", "a": "fig", "b": "nut", "outcome": "a"}
 
 
@@ -40,40 +37,17 @@ _check_list = msgspec.json.Decoder(list[_Outline]).decode
 _decode_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-class _AnyName(PathConvertor):
-    """The path arrives decoded, and a board's name may hold slashes and line breaks."""
-
-    regex = "(?s:.+)"
-
-
-register_url_convertor("name", _AnyName())
 router = APIRouter(prefix="/v1", tags=["streamrank"])
 
-Board = Annotated[
-    str,
-    Path(min_length=1, description='Percent-encoded, "/" included.', json_schema_extra={"example": "snacks"}),
-]
 Entity = Annotated[
     str, Query(min_length=1, max_length=limits.NAME_LENGTH, json_schema_extra={"example": "fig"})
 ]
-OnlyEntity = Annotated[
-    str | None, Query(min_length=1, max_length=limits.NAME_LENGTH, description="Only this entity.")
-]
+OnlyEntity = Annotated[str | None, name("Only this entity.")]
 Search = Annotated[
     str,
     Query(max_length=limits.NAME_LENGTH, description="Text in the entity or its display name, in any case."),
 ]
-Html = Annotated[bool, Query(description="Adds a task's texts as HTML, rendered from Markdown.")]
-Offsets = Annotated[
-    str,
-    Query(pattern=r"^([0-9]{1,16}(,[0-9]{1,16}){0,99})?$", description="From posting answers, with commas."),
-]
-Judge = Annotated[
-    str | None, Query(min_length=1, max_length=limits.NAME_LENGTH, description="Ignored for a voter.")
-]
-Number = Annotated[int, Query(ge=0, le=_LARGEST_NUMBER)]
 Limit = Annotated[int | None, Query(ge=1, le=MOST_ENTRIES)]
-Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT_S, description="The most seconds to wait.")]
 _UNCHANGED = {304: {"description": "The ETag in If-None-Match still holds"}}
 
 
@@ -188,38 +162,6 @@ async def follow_ranking(request: Request, board: Board, status: bool = False) -
 
 
 @router.get(
-    "/boards/{board:name}/next",
-    dependencies=needs("voter"),
-    responses=answers(Assignment)
-    | {204: {"description": "None now; without Retry-After, the board is settled"}},
-)
-async def next_request(
-    request: Request, board: Board, judge: Judge = None, wait: Wait = 0.5, html: Html = False
-) -> Response:
-    """A request that this judge has not had, with its entities' details."""
-    offer = await gateway_of(request).connection.next(board, caller_of(request).fixed_judge or judge, wait)
-    if isinstance(offer, Assignment):
-        return reply(await _presented(offer, html))
-    again = {"Retry-After": "1"} if offer == "later" else {}
-    return Response(status_code=204, headers={"Cache-Control": "no-store", **again})
-
-
-@router.get("/boards/{board:name}/held", dependencies=needs("voter"), responses=answers(list[Assignment]))
-async def held_requests(request: Request, board: Board, judge: Judge = None, html: Html = False) -> Response:
-    """The requests that `next` gave this judge and nobody has answered, for a judge who lost them."""
-    judge = caller_of(request).fixed_judge or judge
-    held = await gateway_of(request).connection.held(board, judge) if judge else []
-    return reply([await _presented(question, html) for question in held])
-
-
-@router.get("/boards/{board:name}/tally", dependencies=needs("voter"), responses=answers(Tally))
-async def get_tally(request: Request, board: Board, offsets: Offsets = "") -> Response:
-    """Whether the board still asks, and which of these answers the processor rejected."""
-    asked = [int(offset) for offset in offsets.split(",") if offset]
-    return reply(await gateway_of(request).connection.tally(board, asked))
-
-
-@router.get(
     "/boards/{board:name}/history",
     dependencies=needs("reader"),
     responses=answers(list[NamedSample], 404) | _UNCHANGED,
@@ -266,14 +208,6 @@ def _records(body: bytes) -> list[bytes]:
         raise InvalidEventAt(int(index), cause if field == "`" else f"{cause} - at `${field}") from None
     except codec.UNREADABLE as error:
         raise HTTPException(400, f"not valid JSON: {error}") from None
-
-
-async def _presented(question: Assignment, html: bool) -> Assignment:
-    if html and question.task is not None:
-        question.prompt_html = await asyncio.to_thread(html_of, question.prompt or "")
-        for card in question.entities:
-            card.html = await asyncio.to_thread(html_of, card.text or "")
-    return question
 
 
 async def _published(gateway: Gateway, board: str) -> bytes:

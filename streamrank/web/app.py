@@ -5,7 +5,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.staticfiles import StaticFiles
 
 from streamrank.messages.outputs import RELEASE
-from streamrank.web import api, openapi, service
+from streamrank.web import api, judging, openapi, service
 from streamrank.web.compere import routes as compere
 from streamrank.web.gateway import Gateway
 from streamrank.web.guard import Guard
@@ -22,7 +22,7 @@ def build(gateway: Gateway) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.gateway = gateway
-    for router in (api.router, service.router, compere.router):
+    for router in (api.router, judging.router, service.router, compere.router):
         app.include_router(router)
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
     app.mount("/static", StaticFiles(directory=service.STATIC))

@@ -2,17 +2,19 @@
 
 import asyncio
 import sys
+from collections import defaultdict
 from contextlib import suppress
 
 import msgspec
 from msgspec.structs import asdict
 
-from streamrank.engine.replay import NoSuchBoard, replay
+from streamrank.engine.replay import NoSuchBoard, Point, batches, replay
 from streamrank.insight.explain import NoSuchEntity, explain
 from streamrank.insight.history import history, samples
 from streamrank.log import opened
-from streamrank.log.port import Log
-from streamrank.web.replays import EntityRecord, Job, NamedSample
+from streamrank.log.port import Log, home
+from streamrank.messages import codec
+from streamrank.web.replays import BoardSurplus, EntityRecord, Job, NamedSample
 
 _POINTS, _LEADERS = 30, 8
 # Where a leader stood lower than this, its course has a gap.
@@ -28,16 +30,28 @@ async def _history(log: Log, job: Job) -> list[NamedSample]:
 async def _record(log: Log, job: Job) -> EntityRecord:
     state = (await replay(log, job.board)).board(job.board)
     explanation, ranking = explain(state, job.entity), state.standings().ranking()
-    mentioned = {each.opponent for each in explanation.a.opponents}
+    a = explanation.a
+    mentioned = {*(each.opponent for each in a.opponents), *a.proven_over, *a.proven_under}
     names = {
         entry.entity: entry.name for entry in ranking.entries if entry.name and entry.entity in mentioned
     }
     return EntityRecord(**asdict(explanation), events=ranking.events, as_of=ranking.as_of, names=names)
 
 
+async def _surplus(log: Log, job: Job) -> BoardSurplus:
+    state = (await replay(log, job.board)).board(job.board)
+    ids: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    async for batch in batches(log, home(log, job.board), Point(state.offset), board=job.board):
+        for event in codec.decode_all([value for value in batch.values if b'"request"' in value])[0]:
+            if event.board == job.board and event.id and state.is_surplus(event.id):
+                ids[event.judge or ""][event.id] = None
+    return BoardSurplus(state.offset, {judge: list(some) for judge, some in ids.items()})
+
+
 async def _answer(job: Job) -> object:
     async with opened(job.log_url) as log:
-        return await {"history": _history, "record": _record}[job.kind](log, job)
+        jobs = {"history": _history, "record": _record, "surplus": _surplus}
+        return await jobs[job.kind](log, job)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import sys
 import time
 from asyncio.subprocess import PIPE
@@ -19,13 +20,13 @@ logger = logging.getLogger(__name__)
 
 _MOST_WAITING, _ANSWERS_KEPT = 8, 256
 _LONGEST_S = 120
-# An answer that the board has outrun is still served for this many times as long as it took.
+# An answer that the board has outrun is still served for this many times the CPU time that it took.
 _REST = 5
 
 
 class Job(msgspec.Struct, frozen=True):
     log_url: str
-    kind: Literal["history", "record"]
+    kind: Literal["history", "record", "surplus"]
     board: str
     # Whose record.
     entity: str = ""
@@ -44,6 +45,13 @@ class EntityRecord(Explanation, kw_only=True):
     as_of: datetime
     # The display names of the other entities that it mentions.
     names: dict[str, str]
+
+
+class BoardSurplus(msgspec.Struct):
+    """The ids of the answers that the budget does not pay for."""
+
+    offset: int
+    by_judge: dict[str, list[str]]
 
 
 class _Answer(NamedTuple):
@@ -83,11 +91,11 @@ class Replays:
     async def _run(self, job: Job, offset: int) -> bytes | None:
         try:
             async with self._turn:
-                began = time.monotonic()
+                began = os.times().children_user
                 body = await _in_another_process(job)
             if body:
-                ended = time.monotonic()
-                self._answers[job] = _Answer(offset, ended + _REST * (ended - began), body)
+                rest = _REST * (os.times().children_user - began)
+                self._answers[job] = _Answer(offset, time.monotonic() + rest, body)
             return body
         finally:
             del self._running[job]

@@ -92,7 +92,7 @@ def test_a_failing_judge_raises_and_a_second_run_takes_up_its_request(client, bo
     assert client.judge(board, lambda _: TIE, name="j", concurrency=1) == 1
 
 
-async def test_judges_in_several_processes_spend_one_budget_exactly(url, embedded, board):
+async def test_judges_in_several_processes_waste_only_the_answers_under_way_at_the_end(url, embedded, board):
     async def decide(question):
         asked.append(question.id)
         await asyncio.sleep(0.01)
@@ -106,16 +106,9 @@ async def test_judges_in_several_processes_spend_one_budget_exactly(url, embedde
     async with AsyncClient(url, token=TOKENS["admin"]) as client, asyncio.timeout(60):
         await client.send(entities(board, 6, budget=60), wait=True)
         answers = await asyncio.gather(judge(url, "one"), judge(other, "two"), judge(other, "three"))
-        assert (sum(answers), len(set(asked)), comparisons(await client.ranking(board))) == (60, 60, 120)
-
-
-def test_a_request_under_a_budget_is_one_clients_until_that_closes(embedded, board):
-    with Client(embedded["sqlite"]) as first, Client(embedded["sqlite"]) as second:
-        first.send(entities(board, 3, budget=1))
-        question = first.next(board, wait=30)
-        assert second.next(board, wait=0.2) is None
-    with Client(embedded["sqlite"]) as third:
-        assert third.next(board, wait=30).id == question.id
+        await client.send(entities(board, 1), wait=True)
+        assert comparisons(await client.ranking(board)) == 120
+        assert 60 <= sum(answers) == len(asked) <= 60 + 2 * 3 * 4
 
 
 async def test_an_async_judge_works_concurrently_on_lists(url, board):

@@ -49,6 +49,10 @@ def test_paging_goes_past_the_published_entries(site, board):
     site.send([*entities(board, names, published_entries=5), *votes])
     assert len(site.ranking(board)["entries"]) == 5
     pages = [site.ranking(board, params={"skip": skip, "limit": 4})["entries"] for skip in (0, 4, 8, 12)]
+    local = Board(board)
+    local.apply(votes)
+    ranges = [(entry.best_rank, entry.worst_rank) for entry in local.ranking().entries]
+    assert [(entry["best_rank"], entry["worst_rank"]) for page in pages for entry in page] == ranges
     assert [(entry["rank"], entry["entity"]) for page in pages for entry in page] == list(enumerate(names, 1))
 
 

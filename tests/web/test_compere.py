@@ -51,7 +51,7 @@ def test_the_articles_calls_with_tuning_and_a_restart(log_url):
 def test_entities_are_changed_found_and_deleted(site):
     made = create(site, "Damson", description="A plum", image_urls=["/d.png"])
     path = f"/entities/{made['id']}"
-    assert site.http.put(path, json={"description": None}).json() == made | {"description": None}
+    assert site.http.put(path, json={"description": None}).json() == made | {"description": ""}
     assert [entity["id"] for entity in site.http.get("/entities/?search=DAMS").json()] == [made["id"]]
     assert site.http.delete(path).json()["message"]
     assert {site.http.request(m, path, json={}).status_code for m in ("GET", "PUT", "DELETE")} == {404}

@@ -87,6 +87,19 @@ def test_marks_legend_and_record_state_the_proof(site, board, open_page, count, 
     expect(page.get_by_role("dialog")).not_to_contain_text("could be")
 
 
+def test_a_proof_under_way_marks_its_pairs_and_the_order_follows_them(site, board, open_page):
+    site.send(proving(board, 8, lambda ranking: ranking.proven))
+    # Votes that answer no request move the ratings, and no proof.
+    (better, worse), *_ = site.ranking(board)["proven"]
+    site.send([won(board, worse, better)] * 500)
+    page = open_page(site, f"/board?board={board}")
+    expect(page.get_by_role("button", name=better)).to_contain_text("beats")
+    order = page.locator("#entries bdi").all_inner_texts()
+    assert order.index(better) < order.index(worse)
+    page.get_by_role("button", name=better).click()
+    expect(page.get_by_role("dialog")).to_contain_text(re.compile(f"Proven to beat .*{worse}"))
+
+
 def test_a_record_and_the_history_catch_up_and_say_when_they_trail(site, board, open_page):
     site.send([won(board, "x", "y"), won(board, "x", "y")])
     page = open_page(site, f"/board?board={board}", viewport={"width": 320, "height": 568})

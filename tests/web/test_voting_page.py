@@ -140,6 +140,28 @@ def test_a_hung_or_lost_question_is_told_and_recovered(site, board, open_page):
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
+def test_a_room_finishes_its_budget_without_a_slow_voter_and_tells_them(site, guarded, board, open_page):
+    site.send(entities(board, 4, budget=2))
+    link = f"/vote?board={board}#token={TOKENS['voter']}"
+    slow = open_page(guarded, link)
+    titles(slow)
+    late = open_page(guarded, link)
+    titles(late)
+    late.context.set_offline(True)
+    quick = open_page(guarded, link)
+    for count in ("1 answer", "2 answers"):
+        press(quick, "ArrowLeft")
+        expect(quick.locator("#tally")).to_have_text(count)
+    for page in (quick, slow):
+        expect(page.get_by_text("All done")).to_be_visible()
+    press(late, "ArrowLeft")
+    late.context.set_offline(False)
+    expect(late.get_by_text("1 answer of yours came after the budget was spent")).to_be_visible()
+    expect(late.locator("#tally")).to_have_text("0 answers")
+    expect(quick.locator("#tally")).to_have_text("2 answers")
+    assert answered(site, board) == 2
+
+
 def test_reading_a_long_card_casts_no_vote(site, board, open_page):
     site.send([each | {"description": "word " * 2000} for each in entities(board, 3)])
     page = open_page(site, f"/vote?board={board}")

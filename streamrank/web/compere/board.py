@@ -34,7 +34,7 @@ _PENDING_S, _MOST_PENDING = 10.0, 64
 class CompereEntity(msgspec.Struct):
     id: int
     name: str
-    description: str | None
+    description: str
     image_urls: list[str]
     rating: float
 
@@ -156,7 +156,11 @@ class CompereBoard:
     def _entity(self, number: int, rating: float) -> CompereEntity:
         name, said = self._evidence.names[number], self._evidence.details.get(number, {})
         return CompereEntity(
-            int(name), said.get("name") or name, said.get("description"), said.get("image_urls") or [], rating
+            int(name),
+            said.get("name") or name,
+            said.get("description") or "",
+            said.get("image_urls") or [],
+            rating,
         )
 
     def _shown(self, places: Iterable[int]) -> Iterator[CompereComparison]:

@@ -85,11 +85,7 @@ async def create_entity(board: Board, entity: NewEntity) -> Response:
 @router.get("/entities/", dependencies=_READ, responses=answers(list[CompereEntity]))
 async def list_entities(board: Board, skip: Skip = 0, limit: Limit = 100, search: str = "") -> Response:
     wanted = search.casefold()
-    found = [
-        e
-        for e in board.entities()
-        if wanted in e.name.casefold() or wanted in (e.description or "").casefold()
-    ]
+    found = [e for e in board.entities() if wanted in e.name.casefold() or wanted in e.description.casefold()]
     return reply(found[skip : skip + limit])
 
 

@@ -64,7 +64,8 @@ export class Ballot {
   }
 
   async #keepChecking() {
-    for (let surplus; ; await this.#toCheck.wait(CHECK_MS)) {
+    let surplus;
+    for (; ; await this.#toCheck.wait(CHECK_MS)) {
       const tally = await this.#answers.check({ pool: this.#query.pool });
       if (tally.offset < 0) this.state = "missing";
       else if (tally.settled) this.state = "settled";

@@ -31,7 +31,7 @@ function explained({ a, judges, confidence, names }, ranking) {
   const interval = entry.low === null ? "Elo" : `${Math.round(entry.low)} to ${Math.round(entry.high)} at ${percent(confidence)}`;
   const claim = ranking.reason === "proven" && claimOf(ranking), mark = claim && claim.markOf(entry);
   const ranks = a.best_rank === a.worst_rank ? `at ${percent(confidence)} confidence` : `could be ${whole(a.best_rank)} to ${whole(a.worst_rank)}`;
-  const pairs = (words, entities = []) => entities.length > 0 && `${words} ${entities.map(nameOf).join(", ")}.`;
+  const pairs = (words, entities) => entities.length > 0 && `${words} ${entities.map(nameOf).join(", ")}.`;
   const proof = [claim && claim.legend, pairs("Proven to beat", a.proven_over), pairs("Proven to lose to", a.proven_under)].filter(Boolean);
   return [
     element(
