@@ -1,8 +1,9 @@
 """Appends a batch to a ledger, without its repeats, its conflicts, and entities past a board's limit."""
 
-from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise, repeat
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, repeat
 from operator import getitem
+from typing import Any
 
 import numpy as np
 
@@ -148,7 +149,7 @@ def _attach(ledger: Ledger, batch: EventBatch, is_one_board: bool, rows: range, 
             own.as_of = max(own.as_of, max(as_of))
         ledger.add_members(own.entities.numbered_in_bulk(batch.names))
         return None
-    numberings = []
+    tables = []
     for board, row, offset, size, time in zip(
         batch.boards, rows, batch.offsets, batch.sizes, as_of or repeat(-NO_TIME), strict=False
     ):
@@ -158,14 +159,17 @@ def _attach(ledger: Ledger, batch: EventBatch, is_one_board: bool, rows: range, 
         own.mentions += size
         if time > own.as_of:
             own.as_of = time
-        numberings.append(own.entities)
-    tables = [entities.table for entities in numberings if entities.table is not None]
-    if len(tables) == len(numberings):
-        each_mention = chain.from_iterable(map(repeat, tables, batch.sizes))
-        return ledger.add_members(list(map(getitem, each_mention, batch.names)))
-    names, numbers = batch.names, list[int]()
-    for entities, (start, end) in zip(numberings, pairwise(accumulate(batch.sizes, initial=0)), strict=True):
-        numbers += entities.numbered(names[start:end])
+        tables.append(own.entities.table)
+    names = batch.names
+    if None not in tables:
+        each_mention: Iterator[Any] = chain.from_iterable(map(repeat, tables, batch.sizes))
+        return ledger.add_members(list(map(getitem, each_mention, names)))
+    numbers: list[int] = []
+    for board, table, end, size in zip(
+        batch.boards, tables, accumulate(batch.sizes), batch.sizes, strict=True
+    ):
+        some = names[end - size : end]
+        numbers += boards[board].entities.numbered(some) if table is None else map(table.__getitem__, some)
     return ledger.add_members(numbers)
 
 

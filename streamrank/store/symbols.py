@@ -135,10 +135,12 @@ class Entities:
             joined, numbers = self._joined, []
             if self._searches <= _MANY or self._searches <= _SEARCHES_A_NAME * len(self):
                 for name in names:
-                    if _END in name or len(joined) > _LONGEST_SEARCHED:
+                    if _END in name:
                         break
                     if (at := joined.find(f"\0{name}\0")) < 0:
                         at, joined = len(joined) - 1, f"{joined}{name}\0"
+                        if len(joined) > _LONGEST_SEARCHED:
+                            break
                     numbers.append(joined.count(_END, 0, at))
                 else:
                     self._joined = joined
