@@ -7,6 +7,7 @@ import msgspec
 
 from streamrank.arrays import Ints
 from streamrank.engine.state import BoardState
+from streamrank.memory import release_freed_memory
 from streamrank.messages import codec, kinds
 from streamrank.messages.events import EVERY_BOARD, Broadcastable, Event
 from streamrank.messages.outputs import Reject
@@ -18,6 +19,7 @@ from streamrank.store.ledger import Ledger
 # Starts the reason for rejecting a valid event that came to the wrong partition.
 MISROUTED = "misrouted: "
 _KEPT_BYTES = 4096
+_RELEASE_EVERY = 100_000
 # This many decoded events and names stay in the processor's cache through all the passes over them.
 _OBJECTS_AT_ONCE, _FEWEST_AT_ONCE = 12_000, 1_000
 
@@ -67,6 +69,7 @@ class Fold:
         self.ledger = Ledger(keeps_offsets=keeps_offsets)
         # The offset after the last record.
         self.position = 0
+        self._release_at = _RELEASE_EVERY
         self._states: dict[str, BoardState] = {}
         # The boards that were found to belong here.
         self._at_home: set[str] = set()
@@ -148,6 +151,9 @@ class Fold:
                 )
                 folded.rejects.append(Reject(cause, self.partition, offset, original))
         self.position = offsets[-1] + 1
+        if self.ledger.size > self._release_at:
+            self._release_at = self.ledger.size + max(self.ledger.size // 8, _RELEASE_EVERY)
+            release_freed_memory()
         return folded
 
     def _append(self, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> Folded:

@@ -12,6 +12,7 @@ from functools import partial
 from streamrank.engine.replay import new_fold
 from streamrank.engine.strays import sort_out
 from streamrank.log.port import Batch, EventsGone, Log, LogError, Topic
+from streamrank.memory import release_freed_memory
 from streamrank.messages.events import EVERY_BOARD
 from streamrank.processor import metrics
 from streamrank.processor.checkpoints import Checkpoints
@@ -230,4 +231,6 @@ class Partition:
             await self.rejects.outbox.flush()
             await self.proposer.outbox.flush()
             checkpoints.outbox.add(Topic.CHECKPOINTS, self.forwarder.note())
-            await checkpoints.outbox.flush()
+            if checkpoints.outbox:
+                await checkpoints.outbox.flush()
+                release_freed_memory()

@@ -17,6 +17,7 @@ SECTIONS = (
     "accuracy",
     "real",
     "scale",
+    "retention",
 )
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):

@@ -24,10 +24,10 @@ def vote_columns(count, entities, boards=1, skewed=False):
     a, b, won = random_pairs(rng, rng.normal(size=entities), count)
     board = np.arange(count) % boards
     if skewed and boards > 1:
-        board[boards:] = rng.choice(boards, count - boards, p=_zipf(boards))
+        board[boards:] = rng.choice(boards, count - boards, p=zipf(boards))
         rng.shuffle(board)
     elif skewed:
-        a = rng.choice(entities, count, p=_zipf(entities))
+        a = rng.choice(entities, count, p=zipf(entities))
         b = (a + rng.integers(1, entities, count)) % entities
     return board, a, b, won
 
@@ -107,6 +107,6 @@ class Stopwatch:
         self.seconds = time.perf_counter() - self._started
 
 
-def _zipf(count):
+def zipf(count):
     weights = 1 / np.arange(1, count + 1)
     return weights / weights.sum()

@@ -1,0 +1,137 @@
+"""What history costs, and whether a worker that is pruned every day stays the same size."""
+
+import asyncio
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import orjson
+import psutil
+
+from streamrank import pruning
+from streamrank.log import opened
+from streamrank.log.port import TABLES, Topic
+from streamrank.processor.partition import Partition
+from streamrank.processor.tuning import Tuning
+from streamrank.pruning.criteria import Criteria
+from streamrank.tables.published import read_table
+from tests.benchmarks import live
+from tests.benchmarks.tools import ours, scratch, zipf
+from tests.support.topics import until
+
+DAY_MS, DAYS, KEPT_DAYS = 86_400_000, 60, 7
+A_DAY, IMPRESSIONS = 2_000, 400_000
+
+
+def click_traffic(count, queries, users, click_rate=0.0, first=0, drift=0, **more):
+    """Impressions of ten out of a query's thirty results. Queries and users follow Zipf's law.
+
+    All but the hundred commonest of each move on by `drift`.
+    """
+    rng = np.random.default_rng()
+    query, user = (rng.choice(size, count, p=zipf(size)) for size in (queries, users))
+    query, user = (np.where(each < 100, each, each + drift).tolist() for each in (query, user))
+    for number, (board, judge) in enumerate(zip(query, user, strict=True), first):
+        results = (rng.random(30) * np.arange(1, 31)).argsort()[:10].tolist()
+        shown = [f"sku-{(board * 7919 + result * 104_729) % 500_000:07}" for result in results]
+        event = {"board": f"query {board}", **more}
+        impression = {"type": "impression", "id": f"i{number}", "judge": f"user-{judge:08}", "shown": shown}
+        yield event["board"].encode(), orjson.dumps(event | impression)
+        if rng.random() < click_rate:
+            click = {"type": "click", "impression": f"i{number}", "entity": shown[rng.integers(3)]}
+            yield event["board"].encode(), orjson.dumps(event | click)
+
+
+async def at_rest(worker):
+    """The worker's resident bytes, once it has nothing left to do."""
+    process, used = psutil.Process(worker.process.pid), [-1.0]
+
+    async def is_idle():
+        await asyncio.sleep(0.3)
+        used.append(sum(process.cpu_times()[:2]))
+        return used[-1] - used[-2] < 0.03 and process.status() != psutil.STATUS_RUNNING
+
+    await until(is_idle, 600)
+    return process.memory_info().rss
+
+
+async def cost_of_history(path):
+    """The second half of the traffic is measured, so that what a worker needs anyway does not count."""
+    resident = []
+    async with live.running(str(path)) as (log, worker):
+        small = orjson.dumps({"type": "comparison", "board": "small", "a": "A", "b": "B", "outcome": "a"})
+        await live.append(log, [(b"small", small)] * 8)
+        alone = ours("replay", "small", "--log", path)
+        for half in range(2):
+            await live.append(log, click_traffic(IMPRESSIONS, 20_000, 200_000, first=half * IMPRESSIONS))
+            await live.published(log, 8 + (half + 1) * IMPRESSIONS)
+            resident.append(await at_rest(worker))
+        beside = ours("replay", "small", "--log", path)
+    work = "A worker's memory for each further impression of ten with a user, 20,000 skewed boards"
+    return [
+        (work, f"{(resident[1] - resident[0]) / IMPRESSIONS:.0f} B", "120 B"),
+        (
+            f"`replay` of a board of 8 events, beside {2 * IMPRESSIONS:,} impressions",
+            f"{beside}; alone, {alone}",
+            "",
+        ),
+    ]
+
+
+async def restart_seconds(path):
+    """On a copy whose tables are compacted, as they would be if the days were real."""
+    copy = path.with_name("copy.db")
+    with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(copy)) as db:
+        source.backup(db)
+        for table in (f"{topic}_0" for topic in TABLES):
+            last = f"SELECT max(offset) FROM {table} GROUP BY key"
+            db.executescript(
+                f"DELETE FROM {table} WHERE offset NOT IN ({last}); DELETE FROM {table} WHERE value IS NULL"
+            )
+    times = []
+    async with opened(str(copy)) as log:
+        for _ in range(3):
+            started = time.process_time()
+            await Partition(log, 0, Tuning()).synchronise()
+            times.append(time.process_time() - started)
+    copy.unlink()
+    return min(times)
+
+
+async def sizes(log, worker, path):
+    found = {"memory, MB": await at_rest(worker) / 1e6}
+    for name, topics in (
+        ("checkpoint, MB", [Topic.CHECKPOINTS]),
+        ("tables, MB", TABLES - {Topic.CHECKPOINTS}),
+    ):
+        tables = [await read_table(log, topic, 0) for topic in topics]
+        found[name] = sum(len(value) for table in tables for value in table.values()) / 1e6
+    return found | {"restart, s of CPU": await restart_seconds(path)}
+
+
+async def soak(path):
+    start, samples = time.time_ns() // 10**6 - DAYS * DAY_MS, []
+    async with live.running(str(path)) as (log, worker):
+        for day in range(DAYS):
+            today = start + day * DAY_MS
+            traffic = click_traffic(A_DAY, 500, 5_000, 0.3, day * A_DAY, 100 * day, first_appended=today)
+            await live.append(log, traffic)
+            await pruning.prune(log, await pruning.survey(log, Criteria(today - (KEPT_DAYS - 1) * DAY_MS)))
+            if day >= KEPT_DAYS and (DAYS - 1 - day) % 13 == 0:
+                samples.append(await sizes(log, worker, path))
+    rows = []
+    for name, first in samples[0].items():
+        values = [sample[name] for sample in samples]
+        measured = f"{', '.join(f'{value:.3g}' for value in values)}: at most {max(values) / first - 1:+.0%}"
+        rows.append(
+            (f"{DAYS} days pruned to {KEPT_DAYS}, every 13 from day 8: {name}", measured, "within 15%")
+        )
+    return rows
+
+
+def run():
+    with scratch() as folder:
+        yield from asyncio.run(cost_of_history(Path(folder, "history.db")))
+        yield from asyncio.run(soak(Path(folder, "soak.db")))
