@@ -15,6 +15,7 @@ from streamrank.files.text import Text, line_ends
 from streamrank.messages.codec import UNREADABLE
 
 _DEEPEST_LIST = 4
+_STRING_OR_NAN = re.compile(rb'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?)|NaN')
 _read_level = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
 
 
@@ -92,6 +93,11 @@ def records_at(batches: Iterable[Lines], path: str) -> Iterator[Lines]:
             yield Lines([next(numbers) for _ in some], b"\n".join(some))
 
 
+def _without_nan(lines: bytes) -> bytes:
+    """Python writes a missing number as NaN, which JSON does not have."""
+    return _STRING_OR_NAN.sub(lambda found: found[1] or b"null", lines) if b": NaN" in lines else lines
+
+
 def _is_json_lines(start: bytes) -> bool:
     """In a document, an object that ends a line is never followed by another without a comma."""
     return bool(re.match(rb"\s*\{[^\n]*(\}[ \t]*\n|\n\s*\{)", start))
@@ -102,12 +108,12 @@ def _lines(text: Text) -> Iterator[Lines]:
     text.size //= 4
     for first, block in text.blocks():
         if not block.isspace():
-            yield Lines(range(first, text.line), block[:-1])
+            yield Lines(range(first, text.line), _without_nan(block)[:-1])
 
 
 def _document(text: Text) -> Iterator[Lines]:
     """An array of objects, or one object."""
-    document = b"".join(block for _, block in text.blocks())
+    document = b"".join(_without_nan(block) for _, block in text.blocks())
     try:
         if re.match(rb"\s*\[", document):
             items = msgspec.json.decode(document, type=list[msgspec.Raw])

@@ -1,6 +1,5 @@
 """A table as a source: the votes that its layout finds, with what any vote may have."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -108,7 +107,7 @@ class TableSource(Source):
         """What any vote may have."""
         roles = self._roles
         if column := roles.get("count"):
-            yield "count", (count := rows.numbers(column, "a count", 0, limits.WEIGHT))
+            yield "count", (count := rows.counts(column))
             rows.leave_out(count.fill_null(0) == 0, "rows with no count")
         if column := roles.get("weight"):
             what = f"a number from 0 to {limits.WEIGHT:,.0f}"
@@ -161,23 +160,13 @@ class TableSource(Source):
         return list((schema["entities"].inner if "entities" in schema else schema["a"]).categories)
 
     def _check_spellings(self, options: ReadOptions) -> None:
-        """Nothing tells whether `Santos` and `SANTOS` on one board are one entity."""
+        """Names on different boards never meet."""
         spelled = self._entities
         if options.names or len(set(map(names.folded, spelled))) == len(spelled):
             return
         votes = self._votes.with_columns(board=self._votes.get_column("board", default=pl.lit("")))
         named = pl.col("entities") if "entities" in votes.columns else pl.concat_list("a", "b")
-        spellings = defaultdict(list)
-        for board, name in (
-            votes.select("board", name=named).explode("name").unique(maintain_order=True).rows()
-        ):
-            spellings[board, names.folded(name)].append(name)
-        if alike := [" and ".join(map(quoted, each[:3])) for each in spellings.values() if len(each) > 1]:
-            more = f" and {len(alike) - 5:,} more" if len(alike) > 5 else ""
-            raise BadFile(
-                f"some names differ only in case: {'; '.join(alike[:5])}{more}. "
-                "Give --names fold to count them as one, or --names exact to keep them apart"
-            )
+        names.check_case(votes.select("board", name=named).explode("name").unique(maintain_order=True).rows())
 
     def _boards(self, votes: pl.DataFrame) -> list[str]:
         return votes["board"].to_list() if "board" in votes.columns else [self._board] * len(votes)

@@ -77,7 +77,7 @@ VALUES = [
 
 def mutated(rng, data):
     lines = data.split(b"\n")
-    if data.startswith(b"{") and rng.random() < 0.7:
+    if data.startswith(b'{"') and rng.random() < 0.7:
         for index in rng.choices(range(len(lines) - 1), k=2):
             lines[index] = orjson.dumps(with_odd_value(rng, orjson.loads(lines[index])))
         return b"\n".join(lines)

@@ -55,6 +55,8 @@ def test_sides_and_scores_follow_columns_that_were_named_the_other_way_round(rea
         ("a,b,winner,Winner\nx,y,x,y", {}, "could each be --winner"),
         ("a,b,winner,winner\nx,y,x,y", {}, "could each be --winner"),
         ("a,b,s,t\nx,y,1,2", {"score_a": "s"}, "--score-a s --score-b t$"),
+        ("winner;loser;count\nx;y;1.200\ny;x;7", {}, "line 2: .*thousands or decimals"),
+        ("race,driver,place\nNorth,x,1\nNORTH,y,2", {}, "'North' and 'NORTH'"),
         ("p,q,r\n1,2,3\n2,3,1\n3,1,2", {}, "'p', 'q', 'r'"),
         (",x,y,z\nx,0,1,1\ny,1,0,1\nzz,1,1,0", {}, "line 4: .*'zz', which heads no column"),
         ("a,b,s,t\nx,y,1,2", {"score_a": "s", "winner": "t"}, "belong to different layouts"),
@@ -109,6 +111,9 @@ PGN = """[Event "Club \\"night\\""]
 LAYOUTS = {
     "counts": ("winner,loser,Freq\nx,y,1\ny,x,30\nx,x,NA\nx,z,0", {"x y a": 1, "y x a": 30}),
     "huge counts": ("winner,loser,count\nx,y,900000000\ny,x,2.5", {"x y a": 9e8, "y x a": 2.5}),
+    "thousands": ('winner,loser,wins\nx,y,"1,200"\ny,x,7', {"x y a": 1200, "y x a": 7}),
+    "NaN": ('[{"a": "NaN", "b": "y", "winner": 1},\n{"a": "x", "b": "y", "winner": NaN}]', {"NaN y a": 1}),
+    "spaced races": ("race,driver,place\nN 1,x,1\nN  1,y,2", {"x>y": 1}),
     "row numbers": ("n,winner,loser\n1,x,y\n2,x,y", {"x y a": 2}),
     "counts from R": ('"winner" "loser" "Freq"\n"1" "x 1" "y" 3\n"2" "y" "y" NA', {"x 1 y a": 3}),
     "wins": (

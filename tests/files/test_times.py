@@ -65,7 +65,13 @@ def test_an_empty_flag_keeps_the_column_as_a_tag(read):
 
 @pytest.mark.parametrize(
     ("name", "cell"),
-    [("tourney_date", "20240131"), ("playedAt", "1706659200"), ("Datum", "31.01.2024"), ("when", "31/1/24")],
+    [
+        ("tourney_date", "20240131"),
+        ("playedAt", "1706659200"),
+        ("Datum", "31.01.2024"),
+        ("when", "31/1/24"),
+        ("match_date", "45322"),
+    ],
 )
 def test_a_column_of_dates_is_found_under_any_name_and_stays_a_tag(read, name, cell):
     [event] = events_of(read(f"winner,loser,{name}\nx,y,{cell}"))

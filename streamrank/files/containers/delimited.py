@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _SEPARATORS = ",;\t|"
+_JSON_STARTS = ('{"', "[{", "[\n")
 _WIDEST_FOR_POLARS = 250
 
 
@@ -65,13 +66,14 @@ def delimited_table(text: Text, options: ReadOptions) -> Table:
 
 def _header(lines: list[str], options: ReadOptions) -> _Header:
     found = [header for separator in _SEPARATORS for header in _candidates(lines, separator)]
+    found = [header for header in found if not lines[header.start].startswith(_JSON_STARTS)]
     found.sort(key=lambda header: header.start)
     try:
         return found[find_header([header.columns for header in found], options)]
     except BadFile:
         if "\0" in "".join(lines):
             raise BadFile(UNKNOWN_KIND) from None
-        if any(line.startswith(('{"', "[{", "[\n")) for line in lines):
+        if any(line.startswith(_JSON_STARTS) for line in lines):
             raise BadFile("line 1 is not JSON, though later lines seem to be: remove it") from None
         # Last, since any title has spaces.
         for header in _candidates(lines, " "):

@@ -19,7 +19,9 @@ from streamrank.files.records import BadFile, listed, quoted
 COMMON_ROLES = ("judge", "time", "board_column", "count", "weight", "id")
 _JUDGES = ["judge", "worker", "annotator", "rater", "voter", "judgeid", "workerid", "performer"]
 _TIMES = ["tstamp", "timestamp", "datetime", "date", "createdat"]
-_COUNTS = ["freq", "frequency", "count", "counts", "nvotes", "numvotes", "ngames", "numgames", "n"]
+_COUNTS = ["freq", "frequency", "count", "counts", "nvotes", "numvotes", "ngames", "numgames"]
+# These could mean much else, so they count only in a table that has little else.
+_TERSE_COUNTS, _FEW_COLUMNS = ["n", "wins", "times"], 5
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?")
 
 
@@ -103,10 +105,11 @@ class Layout(ABC):
             self._find_dates()
 
     def find_count(self) -> None:
-        for key in _COUNTS:
+        for key in _COUNTS + _TERSE_COUNTS * (len(self.columns.names) <= _FEW_COLUMNS):
             for name in self.free(key):
                 cells = self.columns.cells(name)
-                numbers_the_rows = key == "n" and cells == [str(n + 1) for n in range(len(cells))]
+                numbering = list(map(str, range(len(cells) + 1)))
+                numbers_the_rows = key == "n" and cells in (numbering[1:], numbering[:-1])
                 if self.columns.holds_numbers(name, but=len(cells) // 3) and not numbers_the_rows:
                     self.take("count", [key])
 

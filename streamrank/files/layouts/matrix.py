@@ -6,7 +6,6 @@ from streamrank.files.layouts.base import Layout
 from streamrank.files.layouts.rows import Rows, mapped
 from streamrank.files.layouts.winners import A
 from streamrank.files.names import plain
-from streamrank.messages import limits
 
 _TOTALS = ("total", "totals", "sum", "all")
 
@@ -51,7 +50,7 @@ class Matrix(Layout):
                 continue
             # The diagonal may hold anything.
             rows.kept = kept & (own != column).fill_null(False)
-            count = rows.numbers(column, "a count", 0, limits.WEIGHT)
+            count = rows.counts(column)
             vote = pl.DataFrame({"row": rows.index, "a": names, "count": count}).filter(rows.kept, count > 0)
             votes.append(vote.with_columns(b=pl.lit(entity_of[column], names.dtype), outcome=A))
         rows.kept = kept

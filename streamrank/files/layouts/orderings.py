@@ -8,8 +8,8 @@ import msgspec
 import polars as pl
 
 from streamrank.files.layouts.base import Columns, Layout
-from streamrank.files.layouts.rows import Rows, as_numbers
-from streamrank.files.names import plain
+from streamrank.files.layouts.rows import Rows, as_numbers, mapped
+from streamrank.files.names import check_case, folded, plain, tidy
 from streamrank.files.options import ReadOptions
 from streamrank.messages import limits
 from streamrank.messages.codec import UNREADABLE
@@ -114,9 +114,15 @@ class Grouped(Layout):
         rows.leave_out(place.is_null(), "rows without a place")
         [entity] = rows.entities(rows.text(column))
         rows.check_names(entity, column)
-        keys = pl.DataFrame({str(number): rows.text(name) for number, name in enumerate(self._groups)})
+        key = folded if rows.options.names == "fold" else tidy
+        keys = pl.DataFrame(
+            {str(n): mapped(rows.text(name), key, pl.String) for n, name in enumerate(self._groups)}
+        )
         is_loose = keys.select(pl.all_horizontal(pl.all().is_null())).to_series()
         rows.refuse(is_loose, self._groups[0], "where the race or question is needed")
+        for name, texts in zip(self._groups, keys, strict=True):
+            if not rows.options.names and name != self.roles.get("judge"):
+                check_case((name, text) for text in texts.unique(maintain_order=True).drop_nulls())
         self._group = keys.with_columns(row=rows.index).select(pl.min("row").over(keys.columns)).to_series()
         mentions = pl.DataFrame({"row": rows.index, "group": self._group, "entity": entity, "place": place})
         return _orderings(rows, mentions, column, ": --group can name several columns, with commas between")

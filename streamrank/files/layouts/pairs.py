@@ -201,7 +201,11 @@ class WinnerAndLoser(Pair):
 
     def _find_outcome(self) -> bool:
         self.find_count()
-        return bool(re.match("winner|winning|chosen|preferred|wteam", plain(self.roles["a"])))
+        # `winner, loser, wins, losses` is a count for each side.
+        is_tally = self.free("losses") and plain(self.roles.get("count", "")) == "wins"
+        return not is_tally and bool(
+            re.match("winner|winning|chosen|preferred|wteam", plain(self.roles["a"]))
+        )
 
     def _results(self, rows: Rows, a: pl.Series, b: pl.Series) -> list[pl.DataFrame]:
         self.reading = "a wins"
@@ -309,6 +313,8 @@ class Wins(Pair):
         counts = {
             outcomes[role]: self._counts(rows, self.roles[role]) for role in outcomes if role in self.roles
         }
+        lacking = counts[A].is_null() != counts[B].is_null()
+        rows.table.left_out["missing counts"] += int((lacking & rows.kept).sum())
         if TIE not in counts and "winner" in plain(self.roles["wins_a"]):
             counts[TIE] = ((counts[A] == 0) & (counts[B] == 0)).cast(pl.Float64)
         return [
@@ -321,7 +327,7 @@ class Wins(Pair):
         marked = mapped(rows.text(column), lambda text: marks.get(text.lower()), pl.Float64)
         if marked.count() == rows.table.filled[column]:
             return marked
-        return rows.numbers(column, "a count", 0, limits.WEIGHT)
+        return rows.counts(column)
 
 
 class OneHot(Wins):

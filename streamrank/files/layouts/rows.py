@@ -13,6 +13,7 @@ from streamrank.messages import limits
 
 # What programs and people write in a cell that should hold a result, when there is none.
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N", "-", "\u2013", "\u2014", "?", "*"]
+_THOUSANDS = r"^[1-9]\d{0,2}([.,'\s]\d{3})+$"
 
 
 def mapped(texts: pl.Series, meaning: Callable[[str], Any], kind: Any) -> pl.Series:
@@ -59,9 +60,20 @@ class Rows:
     def is_missing(self, column: str) -> pl.Series:
         return self.text(column).is_in(MISSING).fill_null(True)
 
-    def numbers(self, column: str, what: str, low: float, high: float) -> pl.Series:
+    def counts(self, column: str) -> pl.Series:
+        """These may have marks between their thousands."""
+        texts = self.text(column)
+        if texts.str.contains(r"^\d+$").any() and texts.str.contains(rf"^\d+$|{_THOUSANDS}").all():
+            cause = "where the point could mark thousands or decimals: write the count without it"
+            self.stop_at(texts.str.contains(r"^[1-9]\d{0,2}\.\d{3}$"), column, cause)
+            texts = texts.str.replace_all(r"\D", "")
+        return self.numbers(column, "a count", 0, limits.WEIGHT, texts)
+
+    def numbers(
+        self, column: str, what: str, low: float, high: float, texts: pl.Series | None = None
+    ) -> pl.Series:
         """Null where the cell is missing. Refuses any other cell that is not a number in range."""
-        values = as_numbers(self.text(column))
+        values = as_numbers(self.text(column) if texts is None else texts)
         fits = values.is_between(low, high).fill_null(False)
         self.refuse(~fits & ~self.is_missing(column), column, f"where {what} is needed")
         return values.set(~fits, None)

@@ -53,6 +53,9 @@ def holds_dates(name: str, cells: list[str]) -> bool:
         return False
     dated = _DATED_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
     spelled = sum(bool((_ANY_DATE if dated else _FULL_DATE).match(cell)) for cell in cells)
+    if dated and "date" in key:
+        # A spreadsheet's days, from 1982 to 2036.
+        spelled += sum(bool(re.fullmatch(r"[34]\d{4}([.,]\d+)?", cell)) for cell in cells)
     return (spelled > 0 or not cells) if key == "time" else spelled > len(cells) / 2
 
 
