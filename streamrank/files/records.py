@@ -130,7 +130,8 @@ class RecordSource(Source):
     def add_block(self, lines: bytes, places: Sequence[int], rows_needing_ids: Ints) -> None:
         self.flush()
         self._spool.add(lines)
-        self.places.extend(places)
+        numbers = np.arange(places.start, places.stop) if isinstance(places, range) else np.array(places)
+        self.places.frombytes(numbers.tobytes())
         self._rows_needing_ids.frombytes(rows_needing_ids.tobytes())
 
     def flush(self) -> None:

@@ -178,14 +178,14 @@ def _read_json(batches: Iterator[Lines], board: str, options: ReadOptions, with_
 
 def _peeked(batches: Iterator[Lines]) -> tuple[list[bytes], Iterator[Lines]]:
     """The first records, and all of them, out of their envelopes."""
-    batches = map(_unwrapped, batches)
     first = list(islice(batches, 1))
+    # Looking only at the start spares other files a search of every byte.
+    if first and any(mark in first[0].text for mark in ENVELOPE_MARKS):
+        first, batches = [_unwrapped(first[0])], map(_unwrapped, batches)
     return first[0].records()[1][:_RECORDS_LOOKED_AT] if first else [], chain(first, batches)
 
 
 def _unwrapped(lines: Lines) -> Lines:
-    if not any(mark in lines.text for mark in ENVELOPE_MARKS):
-        return lines
     numbers, records = lines.records()
     return Lines(numbers, b"\n".join(map(unwrapped, records)))
 

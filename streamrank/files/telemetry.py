@@ -46,7 +46,10 @@ class Shown(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag_fiel
 
     def record(self) -> bytes:
         """Raises InvalidEvent for a list that the log would not take."""
-        codec.decode(record := msgspec.json.encode(self))
+        record = msgspec.json.encode(self)
+        # A short record is within every limit.
+        if len(record) > limits.NAME_LENGTH or "\0" in self.board or self.board in ("", EVERY_BOARD):
+            codec.decode(record)
         return record
 
     def content(self) -> str:
@@ -182,7 +185,7 @@ def convert(record: bytes, head: Head, options: ReadOptions, default_board: str)
     try:
         if head.event in _METARANK:
             return _from_metarank(_read_metarank(record), options, default_board)
-        if _BULK_LINE.fullmatch(record):
+        if head.query_id is None and _BULK_LINE.fullmatch(record):
             return "`index` lines of the bulk form"
         return _from_insight(_read_insight(record), options, default_board)
     except UNREADABLE as error:
