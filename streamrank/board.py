@@ -21,7 +21,7 @@ from streamrank.files.records import BadFile, Source, listed
 from streamrank.files.source import name_of, read_source
 from streamrank.messages import codec, settings
 from streamrank.messages.events import milliseconds
-from streamrank.messages.outputs import Request
+from streamrank.messages.outputs import Request, answer_tags
 from streamrank.store.controls import Query
 
 _READ_OPTIONS = {field.name: field.default for field in fields(ReadOptions)}
@@ -41,6 +41,8 @@ class Board:
         self._fold = Fold(
             Query(defaults=settings.checked(initial_settings)), misplaced=self._misplaced, new=True
         )
+        # By request. They outlast it, because an answer may be sent again, or by a second judge.
+        self._answer_tags: dict[str, dict[str, str]] = {}
 
     @property
     def state(self) -> BoardState:
@@ -67,19 +69,29 @@ class Board:
         if type(events) is not list and isinstance(events, Mapping):
             raise TypeError("apply takes a list of events")
         records = [codec.serialise(_from_cells(event)) for event in events]
+        if self._answer_tags:
+            records = list(map(self._tagged, records))
         times = () if append_time is None else [milliseconds(append_time)] * len(records)
         if rejects := self._fold.apply(records, None, times).rejects:
             start = self._fold.position - len(records)
             more = f" ({len(rejects) - 1} more were rejected)" if len(rejects) > 1 else ""
             raise InvalidEvent(f"event {rejects[0].offset - start}: {rejects[0].reason}{more}")
 
-    def propose(self, limit: int = 1) -> list[Request]:
-        """Up to `limit` requests beside those still open. Answer each with `request` set to its id."""
-        return self.state.propose(limit)
+    def propose(self, limit: int = 1, *, pool: str | None = None) -> list[Request]:
+        """Up to `limit` requests beside those still open. Answer each with `request` set to its id.
 
-    def ranking(self) -> Leaderboard:
-        """With every entry."""
-        return Leaderboard.of(self.state.standings().ranking())
+        Without `pool`, they are for the first pool that is not advisory.
+        """
+        state = self.state
+        requests = state.propose(limit, pool=pool or "")
+        if requests and (requests[0].task or requests[0].pool):
+            self._answer_tags |= {each.id: answer_tags(each, state.evidence.settings) for each in requests}
+        return requests
+
+    def ranking(self, *, view: str | None = None) -> Leaderboard:
+        """With every entry. `view` is one of those in the settings."""
+        state = self.state if view is None else self.state.view(view)
+        return Leaderboard.of(state.standings().ranking())
 
     def _apply_frame(self, frame: Any, append_time: datetime | int | None, reading: dict[str, Any]) -> None:
         with _in_keywords():
@@ -92,6 +104,14 @@ class Board:
             time = None if append_time is None else milliseconds(append_time)
             fold_source(self._fold, name_of(frame), source, append_time=time)
         _warn_of_losses(source, stacklevel=4)
+
+    def _tagged(self, record: bytes) -> bytes:
+        """An answer counts under its request's task and pool."""
+        for event in codec.decode_all([record], new=True)[0]:
+            if tags := self._answer_tags.get(getattr(event, "request", "")):
+                event.tags = (event.tags or {}) | tags
+                return codec.encode(event)
+        return record
 
     def _misplaced(self, board: str) -> str | None:
         return None if board == self.name else f"the event is for board {board!r}, not {self.name!r}"

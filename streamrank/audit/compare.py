@@ -1,6 +1,7 @@
 """How a ranking or a rating row differs from the replay, in words."""
 
 from collections.abc import Iterator, Sequence
+from math import isclose
 from typing import Any
 
 import msgspec
@@ -12,7 +13,9 @@ TOLERANCE = 0.1
 # Other processors may round the last digit of a rating the other way.
 _ROUNDING = 1e-5
 _TOLERANCES = dict.fromkeys(("rating", "low", "high", "side_bias", "position_effects"), TOLERANCE) | {
-    "doubt": 1e-3
+    "doubt": 1e-3,
+    # A share of each, since features come in any unit.
+    "controls": 1e-3,
 }
 _EVIDENCE = ("board", "partition", "offset", "as_of", "events", "digest", "seal")
 _COMPARED_APART = ("entries", "settings", "proven", "cycle", "algorithm", "release")
@@ -98,6 +101,10 @@ def _fields(claimed: msgspec.Struct, expected: msgspec.Struct, ignoring: Sequenc
 def _near(found: Any, wanted: Any, tolerance: float | None) -> bool:
     if tolerance is None or found is None or wanted is None:
         return False
+    if isinstance(found, dict):
+        return found.keys() == wanted.keys() and all(
+            isclose(found[k], wanted[k], rel_tol=tolerance) for k in found
+        )
     if isinstance(found, list):
         return len(found) == len(wanted) and all(
             _near(*pair, tolerance) for pair in zip(found, wanted, strict=True)

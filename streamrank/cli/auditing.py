@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from streamrank.cli import options
-from streamrank.cli.options import DEFAULT_LOG, AnyBoard, LogUrl, command
+from streamrank.cli.options import DEFAULT_LOG, AnyBoard, LogUrl, View, command
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ async def audit(
         Path | None,
         typer.Option(help="Rankings saved as JSON, to check instead. --log may then be an export."),
     ] = None,
+    view: View = None,
 ) -> None:
     """Check published or saved rankings against a replay. Exits 0 only if they agree.
 
@@ -41,9 +42,11 @@ async def audit(
 
     if ranking is None:
         async with opened(log) as live, reading_bar("Auditing", live, board) as advance:
-            findings = await audit_published(live, board, advance, intake := Intake(live))
+            findings = await audit_published(live, board, advance, intake := Intake(live), view)
+        if view is not None and not findings:
+            raise StreamrankError(f"no view {view!r} is published: set `views`, and start `streamrank run`")
     else:
-        saved = _saved(ranking, board)
+        saved = _saved(ranking, board, view)
         async with options.readable(log) as source, reading_bar("Auditing", source, board) as advance:
             findings = await audit_saved(source, saved, advance, intake := Intake(source))
     is_whole = board is None and ranking is None
@@ -74,7 +77,7 @@ def report(findings: list["Finding"]) -> None:
     older = [finding for finding in findings if finding.made_by and not finding.differences]
     proven = [finding for finding in findings if finding.offset is not None and not finding.differences]
     for finding in findings if len(findings) <= _MOST_BOARDS else (wrong + pruned + older)[:_MOST_BOARDS]:
-        print(printable(f"{finding.board}: {_verdict(finding)}"))
+        print(printable(f"{_subject(finding)}: {_verdict(finding)}"))
         details = [] if finding.is_before_prune else finding.differences or finding.movement
         for difference in details[:_MOST_DIFFERENCES]:
             print(f"  {printable(difference)}")
@@ -82,8 +85,10 @@ def report(findings: list["Finding"]) -> None:
             print(f"  ... and {more:,} more")
     sys.stdout.flush()
     if wrong:
-        first = f"{wrong[0].board}: {wrong[0].differences[0]}"
-        raise StreamrankError(f"the audit failed on {counted(len(wrong), 'board')}; first, {first}")
+        first = f"{_subject(wrong[0])}: {wrong[0].differences[0]}"
+        raise StreamrankError(
+            f"the audit failed on {counted(len({each.board for each in wrong}), 'board')}; first, {first}"
+        )
     if pruned:
         print(
             f"Not checked: {counted(len(pruned), 'ranking')} from before a prune. Audit against the file "
@@ -107,6 +112,10 @@ def report(findings: list["Finding"]) -> None:
     print(f"Audit passed: {counted(len(proven), 'ranking')} checked against the replay.{later}")
 
 
+def _subject(finding: "Finding") -> str:
+    return f"{finding.board} ({finding.restriction})" if finding.restriction else finding.board
+
+
 def _verdict(finding: "Finding") -> str:
     if finding.is_before_prune:
         return "from before a prune, so the log no longer has all of its votes"
@@ -121,7 +130,7 @@ def _verdict(finding: "Finding") -> str:
     return f"ok, the ranking{rows} the replay to offset {finding.offset}; lag {finding.lag:,}"
 
 
-def _saved(path: Path, board: str | None) -> list["Ranking"]:
+def _saved(path: Path, board: str | None, view: str | None) -> list["Ranking"]:
     """One ranking, one a line, or a list of them."""
     import msgspec
 
@@ -139,4 +148,6 @@ def _saved(path: Path, board: str | None) -> list["Ranking"]:
         ) from None
     if not (rankings := [ranking for ranking in rankings if board in (None, ranking.board)]):
         raise StreamrankError(f"{path} holds no ranking" + (f" of board {board!r}" if board else ""))
+    if not (rankings := [ranking for ranking in rankings if view in (None, ranking.view)]):
+        raise StreamrankError(f"{path} holds no ranking of view {view!r}")
     return rankings

@@ -61,6 +61,7 @@ Until = Annotated[
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="What if this setting held?")
 ]
+View = Annotated[str | None, typer.Option(metavar="NAME", help="One of the board's views.")]
 Where = Annotated[list[str] | None, typer.Option(metavar="TAG=VALUE", help="Count only votes with this tag.")]
 
 _READ_HELP = {

@@ -71,7 +71,8 @@ def ranking_text(ranking: Ranking) -> str:
     kept = [0, 1, 2, *([3] if has_intervals else []), 4, *([5] if has_components else [])]
     body = table([header[i] for i in kept], [[row[i] for i in kept] for row in rows], left=["entity"])
     entities = "1 entity" if ranking.entities == 1 else f"{ranking.entities:,} entities"
-    title = f"{printable(ranking.board)}: {entities}, {counted(ranking.events, 'event')}"
+    subject = f"{ranking.board} ({ranking.restriction})" if ranking.restriction else ranking.board
+    title = f"{printable(subject)}: {entities}, {counted(ranking.events, 'event')}"
     return "\n".join(
         [f"{title} to offset {ranking.offset} ({settings.model})", body, *map(printable, _remarks(ranking))]
     )
@@ -104,6 +105,8 @@ def _remarks(ranking: Ranking) -> Iterator[str]:
         yield f"Doubt: {ranking.doubt:.1%} of pairs are expected to be in the wrong order."
     if ranking.side_bias is not None:
         yield f"Being shown first is worth {ranking.side_bias:+.0f} points."
+    for feature, points in ranking.controls.items():
+        yield f"Ranked as if {feature} were equal. One unit of it is worth {points:+.3g} points."
     if ranking.position_effects:
         effects = ", ".join(f"{effect:.0f}" for effect in ranking.position_effects[:_SHOWN_POSITIONS])
         yield f"The first positions are worth {effects} points."

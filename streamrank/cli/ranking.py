@@ -16,6 +16,7 @@ from streamrank.cli.options import (
     Set,
     Top,
     Until,
+    View,
     Where,
     command,
     with_read_options,
@@ -73,6 +74,7 @@ async def replay(
     until: Until = None,
     settings: Set = None,
     where: Where = None,
+    view: View = None,
     output: FormatOption = Format.TABLE,
     top: Top = None,
 ) -> None:
@@ -80,11 +82,16 @@ async def replay(
     from streamrank.cli.progress import reading_bar
     from streamrank.engine.replay import replay_boards
 
+    if view is not None and where:
+        raise StreamrankError("--view does not go with --where: a view is a filter already")
     point, what_if = options.point(until), options.what_if(settings, where)
     async with options.readable(log) as source, reading_bar("Replaying", source, board) as advance:
         boards = await replay_boards(source, board, point, what_if, advance)
     if not boards:
         print("The log has no boards" + (" at that point." if until else "."), file=sys.stderr)
+    elif view is not None:
+        # If no board has the view, the first says which it does have.
+        boards = [each.view(view) for each in [b for b in boards if view in b.settings.views] or boards[:1]]
     _print(boards, output, top, where)
 
 

@@ -54,6 +54,13 @@ def simulate(
     comparisons: Annotated[
         int | None, typer.Option(min=1, help=f"Most per run. [default: {_COMPARISONS_PER_ENTITY} per entity]")
     ] = None,
+    advisory: Annotated[
+        int | None, typer.Option(min=1, help="Also run each strategy after this many votes of a cheap judge.")
+    ] = None,
+    agreement: Annotated[
+        float | None,
+        typer.Option(min=-1, max=1, help="An advisory pool's correlation with the truth. [default: 0.8]"),
+    ] = None,
     batch: Annotated[int, typer.Option(min=1, help="Questions open at once.")] = 25,
     seeds: Annotated[int | None, typer.Option(min=1, max=10**6, help="Runs of each. [default: 4]")] = None,
     settings: Annotated[
@@ -71,22 +78,32 @@ def simulate(
     """Run strategies side by side on simulated judges."""
     from streamrank.cli.simulate_show import run_and_show
     from streamrank.simulation.study import Study, doubling_to
+    from streamrank.simulation.trial import AGREEMENT
 
     shaping = {"--instance": instance, "--entities": entities, "--spread": spread, "--noise": noise}
     if tables is not None:
         chosen = {"a file": votes, "--strategy": strategy, "--comparisons": comparisons, "--set": settings}
-        _refuse("--tables", shaping | chosen)
+        _refuse("--tables", shaping | chosen | {"--advisory": advisory, "--agreement": agreement})
         run_and_show(_published(tables, seeds), plot, output)
         return
     shared = options.what_if(settings).settings
     contenders = _contenders(strategy or [shared.get("strategy") or "adaptive,random"])
+    if advisory:
+        _refuse("--advisory", {"--set pools": shared.get("pools")})
+        cheap = {"pools": {"cheap": {"advisory": True, "budget": advisory}}}
+        contenders |= {f"{label} + advisory": own | cheap for label, own in contenders.items()}
+    if agreement is not None and (math.isnan(agreement) or not (advisory or shared.get("pools"))):
+        raise StreamrankError("--agreement takes a number, and needs --advisory or --set pools=...")
     if votes is None:
         title, world = _instance(instance, entities or 100, spread, noise)
     else:
         _refuse("a vote file", shaping)
         title, world = _resampled(votes, reading)
     marks = doubling_to(comparisons or _COMPARISONS_PER_ENTITY * len(world(0).truth))
-    run_and_show([Study(title, world, contenders, marks, range(seeds or 4), batch, shared)], plot, output)
+    agreement = AGREEMENT if agreement is None else agreement
+    run_and_show(
+        [Study(title, world, contenders, marks, range(seeds or 4), batch, shared, agreement)], plot, output
+    )
 
 
 def _contenders(texts: list[str]) -> dict[str, dict[str, Any]]:

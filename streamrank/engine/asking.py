@@ -72,7 +72,7 @@ class Asker:
             return "Nothing is asked, because `focus` names no active entity."
         if not scope.strangers:
             return None
-        one, other = (self._board.names[entity] for entity in scope.strangers)
+        one, other = sorted(self._board.names[entity] for entity in scope.strangers)
         note = (
             f"Some entities share no task, such as {one!r} and {other!r}, so they are never shown together."
         )

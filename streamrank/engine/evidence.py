@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamrank.arrays import Floats, ratios, sums
-from streamrank.engine.tasks import Tasks
+from streamrank.engine.tasks import LENGTH, Tasks
 from streamrank.messages import kinds
 from streamrank.models import bradley_terry
 from streamrank.models.base import POINTS_PER_LOGIT, Estimates, OnlineModel, model_of
@@ -68,7 +68,7 @@ class Evidence:
 
     def observations(self, *, merged: bool = True) -> Observations:
         """Unless `merged`, there is one for each vote, in log order."""
-        return (self._selection() if merged else select([self.votes], self.settings)).observations
+        return self._selection(merged=merged).observations
 
     def fit(self) -> Fit:
         """Bradley-Terry on all the votes so far, whatever the board's model."""
@@ -114,11 +114,15 @@ class Evidence:
         totals = (sums(component[anchors], each, len(ratings)) for each in (shifts, np.ones(len(anchors))))
         return ratings + ratios(*totals)[component]
 
-    def _selection(self) -> Selection:
-        if len(self.votes) < SAMPLE:
-            return select([self.votes], self.settings)
-        self._tally = self._tally or Tally(self.votes)
-        return self._tally.select()
+    def _selection(self, *, merged: bool = True) -> Selection:
+        if len(self.votes) < SAMPLE or not merged:
+            selection = select([self.votes], self.settings)
+        else:
+            self._tally = self._tally or Tally(self.votes)
+            selection = self._tally.select()
+        if self.tasks and LENGTH in (control := self.settings.control):
+            return selection._replace(observations=self.tasks.with_lengths(selection.observations, control))
+        return selection
 
     def _follow(self) -> None:
         roster = self.roster
@@ -154,7 +158,7 @@ def fit_together(boards: Sequence[Evidence]) -> None:
     """Fits the small boards among these, which are of one ledger. That is far quicker than one by one."""
     alike: defaultdict[int, list[Evidence]] = defaultdict(list)
     for evidence in boards:
-        if evidence.fitted_events != len(evidence.votes) < SAMPLE:
+        if evidence.fitted_events != len(evidence.votes) < SAMPLE and not evidence.tasks:
             alike[id(evidence.settings)].append(evidence)
     for some in alike.values():
         settings = some[0].settings

@@ -129,7 +129,10 @@ class BoardState:
     def propose(
         self, limit: int, most_open: int = _MOST_OPEN_REQUESTS, pool: str | None = None
     ) -> list[Request]:
-        """For that pool, or for each. Also closes the open requests that are no longer wanted."""
+        """For that pool, or for each; the empty name is the default pool.
+
+        Also closes the open requests that are no longer wanted.
+        """
         try:
             return self._propose(self._current(), limit, most_open, pool)
         except Exception:
@@ -145,6 +148,15 @@ class BoardState:
     def _propose(self, derived: _Derived, limit: int, most_open: int, only: str | None) -> list[Request]:
         evidence, requests = derived.evidence, self.requests
         settings, unspent = evidence.settings, evidence.votes.unspent
+        if only and only not in settings.pools:
+            known = (
+                f"its pools are {', '.join(map(repr, settings.pools))}"
+                if settings.pools
+                else "it has no `pools` setting"
+            )
+            raise StreamrankError(f"board {self.name!r} has no pool {only!r}: {known}")
+        if only == "" and settings.pools:
+            only = settings.default_pool
         asks = settings.strategy != "none" and (evidence.votes.strategy_is_set or not evidence.is_telemetry)
         if not asks or derived.asker.strategy.verdict().reason:
             requests.open.clear()

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -9,11 +10,14 @@ from xxhash import xxh3_128
 
 from streamrank.messages import codec, kinds
 from streamrank.messages.outputs import Text, text_key
+from streamrank.models.observations import COMPARISON, Observations
 from streamrank.store.tags import label
 from streamrank.store.votes import Description
 from streamrank.strategies.answers import WHOLE_VOTES, Reader
 from streamrank.strategies.base import Question, Votes
 
+# The feature that the responses give.
+LENGTH = "length"
 # A question goes on one of this many of the tasks that were asked least.
 _CANDIDATES = 32
 
@@ -33,6 +37,8 @@ class Tasks:
         self.fingerprint = xxh3_128()
         self._respondents: defaultdict[int, set[int]] = defaultdict(set)
         self._retired: set[int] = set()
+        # In characters, or -1 without text; by the task's label and the entity, folded into one number.
+        self._lengths: dict[int, int] = {}
 
     def add(self, event: Description, entity_names: Sequence[str]) -> None:
         said, name = event.said, event.said["task"]
@@ -40,6 +46,7 @@ class Tasks:
             self.names.append(name)
         if event.entity is not None:
             self._respondents[task].add(event.entity)
+            self._lengths[label(name) ^ event.entity] = -1 if said.get("text") is None else len(said["text"])
             if task not in self._retired:
                 self.answered[event.entity].add(task)
         elif "retired" in said and said["retired"] != (task in self._retired):
@@ -56,8 +63,22 @@ class Tasks:
         """-1 for a name that is no task."""
         return self.numbers.get(label(name or ""), -1)
 
-    def response(self, task: str, entity: str) -> Text | None:
-        return codec.decode_output(self.records.get(text_key(self._board, task, entity), b""), Text)
+    def with_lengths(self, observations: Observations, control: Sequence[str]) -> Observations:
+        """Where a comparison on a task gives no difference in `length`, that of the two responses."""
+        if observations.task is None or not self._lengths:
+            return observations
+        keys, lengths = (np.fromiter(each, np.int64) for each in (self._lengths, self._lengths.values()))
+        order, starts = keys.argsort(), observations.starts
+        sought = observations.task ^ observations.entity.take([starts, starts + 1], mode="clip")
+        found = order.take(keys[order].searchsorted(sought), mode="clip")
+        is_known = (
+            (keys[found] == sought).all(0) & (lengths[found] >= 0).all(0) & (observations.kind == COMPARISON)
+        )
+        given = observations.features
+        features = np.zeros((len(observations), len(control))) if given is None else given.copy()
+        column = features[:, control.index(LENGTH)]
+        column += (column == 0) * is_known * (lengths[found[0]] - lengths[found[1]])
+        return replace(observations, features=features)
 
 
 class TaskSpreader:

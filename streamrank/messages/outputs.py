@@ -81,6 +81,16 @@ class Ranking(msgspec.Struct, kw_only=True):
     error: str | None = None
     entries: list[Entry] = []
 
+    @property
+    def restriction(self) -> str:
+        """Which votes count, in words. Empty if all do."""
+        if self.view is not None:
+            return f"view {self.view}"
+        wanted = {
+            tag: each if isinstance(each, str) else "|".join(each) for tag, each in (self.where or {}).items()
+        }
+        return "where " + ", ".join(map("=".join, wanted.items())) if wanted else ""
+
 
 class Rating(msgspec.Struct, omit_defaults=True, gc=False):
     """A row of the per-entity table. `rank` is null unless the strategy fixed the order."""

@@ -72,12 +72,14 @@ class Partition:
                 ratings = await self._outputs.read(Topic.RATINGS)
                 rankings = await self._outputs.read(Topic.RANKINGS)
                 views = await self._outputs.read(Topic.VIEWS)
+                texts = await self._outputs.read(Topic.TEXTS)
             # The bounds are read after the tables, so that nothing published lies ahead of us.
             await self._read_bounds()
             await self._read_up_to(self.end, after_each=self._keep_progress)
             if self._has_tables:
                 self.publisher.adopt(ratings, rankings, views)
                 await self.publisher.outboxes[LIGHT].flush()
+                self.proposer.adopt_texts(texts)
                 self.proposer.recheck()
             self.synchronised = True
 

@@ -15,6 +15,7 @@ from streamrank.messages.outputs import Request
 from streamrank.messages.settings import Settings
 from streamrank.processor import metrics
 from streamrank.processor.backlog import Backlog
+from streamrank.processor.board_table import BoardTable
 from streamrank.processor.lanes import LIGHT, Lanes
 from streamrank.processor.outbox import Outbox
 
@@ -49,6 +50,8 @@ class Proposer:
         # By board, the ids in the table once the outbox is flushed.
         self._in_table: dict[str, set[str]] = {}
         self._failing: set[str] = set()
+        # The texts table, and the fingerprint of each board's tasks when it was last brought up to date.
+        self._texts, self._fingerprints = BoardTable(), dict[str, int]()
 
     def adopt(self, table: Mapping[bytes, bytes]) -> None:
         """Takes over the open requests. Call it before folding on, so that their answers close them."""
@@ -70,6 +73,11 @@ class Proposer:
             _Expiry(due, self._life, board, tuple(ids)) for (due, board), ids in together.items()
         )
         self.open_count = len(table) - len(strangers)
+
+    def adopt_texts(self, table: Mapping[bytes, bytes]) -> None:
+        """Call it once caught up."""
+        self._fingerprints = {}
+        self.outbox.add(Topic.TEXTS, self._texts.adopt(table, lambda board, _: self._fold.has(board)))
 
     def recheck(self) -> None:
         """Call it once caught up. Requests for a board that this log does not have are closed."""
@@ -107,6 +115,7 @@ class Proposer:
                 evidence = board.evidence
                 wanted = _wanted(evidence.settings, len(evidence.active))
                 board.propose(wanted, most_open=wanted)
+                self._queue_texts(board)
                 board.trim()
                 self._failing.discard(board.name)
             except Exception:
@@ -133,6 +142,16 @@ class Proposer:
         self.outbox.add(Topic.OPEN, records)
         self.delete_closed(board.name for board in boards)
         self.outbox.add(Topic.REQUESTS, records)
+
+    def _queue_texts(self, board: BoardState) -> None:
+        """They so land before any request that needs them."""
+        if tasks := board.evidence.tasks:
+            if self._fingerprints.get(board.name) != (fingerprint := tasks.fingerprint.intdigest()):
+                self._fingerprints[board.name] = fingerprint
+                self.outbox.add(Topic.TEXTS, self._texts.replace(board.name, tasks.records))
+        elif board.name in self._texts:
+            self._fingerprints.pop(board.name, None)
+            self.outbox.add(Topic.TEXTS, self._texts.replace(board.name, {}))
 
     def _cost(self, board: BoardState) -> float:
         settings = board.settings

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from random import Random
+from statistics import NormalDist
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from streamrank.messages.outputs import Request
+from streamrank.messages.outputs import Request, answer_tags
+from streamrank.messages.settings import Settings
 
 Answer = dict[str, Any]
 
@@ -33,6 +35,8 @@ class Judges:
         event: Answer = {"board": request.board, "request": request.id}
         if judge is not None:
             event["judge"] = judge
+        if request.task or request.pool:
+            event["tags"] = answer_tags(request, Settings())
         if len(request.shown) > 2:
             return {"type": "choice", **event, "shown": request.shown, "chosen": [self.pick(request.shown)]}
         a, b = request.shown
@@ -67,6 +71,18 @@ class Logistic(Judges):
     def pick(self, shown: Sequence[str]) -> str:
         top = max(self.strengths[name] for name in shown)
         return self._random.choices(shown, [math.exp(self.strengths[name] - top) for name in shown])[0]
+
+
+def cheap_judge(judges: Judges, agreement: float, seed: int) -> Logistic:
+    """A judge with opinions of its own, whose correlation with the true strengths is about `agreement`."""
+    random, count = Random(f"opinions {seed}"), len(judges.truth)
+    if isinstance(judges, Logistic):
+        truth = [judges.strengths[name] for name in judges.truth]
+    else:
+        truth = [-NormalDist().inv_cdf((place + 0.5) / count) for place in range(count)]
+    noise = NormalDist.from_samples(truth).stdev * math.sqrt(1 - agreement**2)
+    opinions = [agreement * strength + random.gauss(0, noise) for strength in truth]
+    return Logistic(dict(zip(judges.truth, opinions, strict=True)), random.getrandbits(32))
 
 
 class Steady(Judges):

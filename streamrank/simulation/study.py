@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrank.simulation.judges import Judges, Stubborn
 from streamrank.simulation.tournament import cost_ratio
-from streamrank.simulation.trial import run_trial
+from streamrank.simulation.trial import AGREEMENT, run_trial
 
 # Makes the judges for a seed.
 World = Callable[[int], Judges]
@@ -49,6 +49,7 @@ class Study:
     batch: int
     # Under those of each contender.
     settings: Mapping[str, Any] = field(default_factory=dict)
+    agreement: float = AGREEMENT
 
     @property
     def runs(self) -> int:
@@ -61,7 +62,7 @@ class Study:
         trials, ratios = [], []
         for seed in self.seeds:
             judges, settings = self.world(seed), {"seed": seed, **self.settings, **self.contenders[label]}
-            trials.append(trial := run_trial(judges, settings, self.marks, self.batch))
+            trials.append(trial := run_trial(judges, settings, self.marks, self.batch, self.agreement))
             if isinstance(judges, Stubborn):
                 ratios.append(cost_ratio([entry.entity for entry in trial.ranking.entries], judges))
             progress(1)

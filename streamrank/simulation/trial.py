@@ -9,7 +9,10 @@ from scipy.stats import kendalltau
 from streamrank.board import Board
 from streamrank.messages.outputs import Ranking
 from streamrank.models.base import POINTS_PER_LOGIT
-from streamrank.simulation.judges import Judges, Logistic
+from streamrank.simulation.judges import Judges, Logistic, cheap_judge
+
+# Of an advisory pool's opinions with the truth, as a correlation.
+AGREEMENT = 0.8
 
 
 class Score(NamedTuple):
@@ -30,17 +33,41 @@ class Trial(NamedTuple):
     ranking: Ranking
 
 
-def run_trial(judges: Judges, settings: Mapping[str, Any], marks: Sequence[int], batch: int) -> Trial:
-    """Asks up to `batch` questions a round, and scores the ranking after each of `marks` answers."""
+def run_trial(
+    judges: Judges,
+    settings: Mapping[str, Any],
+    marks: Sequence[int],
+    batch: int,
+    agreement: float = AGREEMENT,
+) -> Trial:
+    """Asks up to `batch` questions a round, and scores the ranking after each of `marks` answers.
+
+    Advisory pools answer first, up to their budgets or else the last mark. Their answers are not counted.
+    """
     board = Board("simulation", **settings)
     board.apply(judges.entities(board.name))
-    scores, answers, rounds = [], 0, 0
+    in_force = board.state.settings
+    advisory = [name for name, pool in in_force.pools.items() if pool.advisory]
+    for number, name in enumerate(advisory):
+        cheap = cheap_judge(judges, agreement, in_force.seed * len(advisory) + number)
+        _ask(board, cheap, [name], board.state.evidence.votes.unspent.get(name, marks[-1]), batch)
+    pools = [name for name in in_force.asked_pools if name not in advisory]
+    scores, batches = [], list[int]()
     for mark in marks:
-        while answers < mark and (requests := board.propose(min(batch, mark - answers))):
-            board.apply([judges.answer(request) for request in requests])
-            answers, rounds = answers + len(requests), rounds + 1
+        batches += _ask(board, judges, pools, mark - sum(batches), batch)
         scores.append(score(ranking := board.ranking(), judges))
-    return Trial(scores, answers, rounds, ranking)
+    return Trial(scores, sum(batches), len(batches), ranking)
+
+
+def _ask(board: Board, judges: Judges, pools: list[str], most: int, batch: int) -> list[int]:
+    """Takes one pool after another. Gives the number of answers in each round."""
+    batches = []
+    for pool in pools:
+        while most > 0 and (requests := board.propose(min(batch, most), pool=pool or None)):
+            board.apply([judges.answer(request) for request in requests])
+            batches.append(len(requests))
+            most -= len(requests)
+    return batches
 
 
 def score(ranking: Ranking, judges: Judges) -> Score:
