@@ -73,7 +73,7 @@ class EventSource(RecordSource):
     def where(self, index: int) -> str:
         return f"{self._unit} {self.places[index]}"
 
-    def contents(self) -> Iterator[Iterable[bytes]]:
+    def contents(self, by_row: bool) -> Iterator[Iterable[bytes]]:
         """Without the spaces between tokens."""
         yield (_compact(line) for block in self._as_read for line in block.split(b"\n") if line.strip())
 

@@ -210,10 +210,10 @@ class _Logged:
 def _fingerprints(source: Source, earlier: set[str]) -> tuple[str, set[str]]:
     """The source's own, and those of the earlier ones that it begins with."""
     wanted, own, found = set(map(bytes.fromhex, earlier)), "", set()
-    for content in source.contents():
+    for content in source.contents(by_row=bool(wanted)):
         digest = xxhash.xxh3_128()
-        for row in content:
-            digest.update(row)
+        for piece in content:
+            digest.update(piece)
             if wanted and (so_far := digest.digest()[:_FINGERPRINT_BYTES]) in wanted:
                 found.add(so_far.hex())
         own = own or digest.digest()[:_FINGERPRINT_BYTES].hex()

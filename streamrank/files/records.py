@@ -68,10 +68,11 @@ class Source(ABC):
         """The place of an event, such as "line 17", by its index among all the events."""
 
     @abstractmethod
-    def contents(self) -> Iterator[Iterable[bytes]]:
-        """What a fingerprint covers, a row at a time. Changing it would make old imports count again.
+    def contents(self, by_row: bool) -> Iterator[Iterable[bytes]]:
+        """What a fingerprint covers, in pieces. Changing it would make old imports count again.
 
         The first is this source as it is. Any others are forms that it may have had before it grew.
+        With `by_row`, a piece ends wherever a row does.
         """
 
     def check_resumes(self, reached: int) -> None:  # noqa: B027
@@ -146,7 +147,7 @@ class RecordSource(Source):
             own = rows[start : (start := start + len(records))]
             yield Chunk(records, position(own) * (own > 0))
 
-    def contents(self) -> Iterator[Iterable[bytes]]:
+    def contents(self, by_row: bool) -> Iterator[Iterable[bytes]]:
         return iter(())
 
 

@@ -132,7 +132,7 @@ class Table:
                 return
             frame.head(rows).write_csv(buffer := io.BytesIO(), include_header=False)
             rows -= len(frame)
-            yield from buffer.getvalue().splitlines(keepends=True)
+            yield buffer.getvalue()
 
 
 def nested_cells(column: str) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 
 from streamrank.files import names
 from streamrank.files.layouts import find_layout
-from streamrank.files.layouts.base import Columns
+from streamrank.files.layouts.base import Columns, Layout
 from streamrank.files.layouts.rows import Rows, mapped
 from streamrank.files.layouts.times import read_times
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
@@ -51,32 +51,27 @@ class TableSource(Source):
         by_row = dict(self._by_row(rows))
         if not rows.kept.all():
             votes = votes.filter(rows.kept.gather(votes["row"]))
-        if "count" in by_row and "count" in votes.columns:
-            votes = votes.with_columns(times=pl.col("count").fill_null(1))
-        votes = votes.with_columns(**{name: values.gather(votes["row"]) for name, values in by_row.items()})
+        by_vote = {name: values.gather(votes["row"]) for name, values in by_row.items()}
+        if "count" in votes.columns:
+            by_vote["count"] = votes["count"].fill_null(1) * by_vote.get("count", 1)
+        votes = votes.with_columns(**by_vote)
         self._votes = self._counted(votes)
         self._check_spellings(options)
         self._tags = layout.tags(rows)
         table.left_out["columns past the limit on tags"] += len(self._tags[limits.TAGS :])
         self._tags = sorted(self._tags[: limits.TAGS])
-        self.count, self.has_times = len(self._votes), "time" in by_row
-
-        used = [f"{role.replace('_', '-')}={quoted(column)}" for role, column in layout.roles.items()]
-        used += [f"{name}={quoted(a)}:{quoted(b)}" for name, (a, b) in layout.features.items()]
-        taken = int(rows.kept.sum())
-        self.left_out_votes = taken < table.rows or table.left_out[UNREADABLE_ROWS] > 0
+        self.count = len(self._votes)
+        self.has_times = "time" in by_row and votes["time"].count() > 0
         self.boards = set(votes["board"].unique()) if "board" in by_row else {self._board}
-        cast = round(votes["count"].fill_null(1).sum()) if "count" in votes.columns else len(votes)
-        self.summary = f"Took {counted(taken, 'row')} of {table.kind}"
-        self.summary += f" as {counted(cast, 'vote')}" if cast != taken else ""
-        self.summary += f", with {', '.join(used)} ({layout.reading})."
-        self.summary += (f" Tags: {listed(self._tags)}." if self._tags else "") + left_out(table.left_out)
+        cast = round(votes["count"].sum()) if "count" in votes.columns else len(votes)
+        self._summarise(layout, int(rows.kept.sum()), cast)
 
     def where(self, index: int) -> str:
         return f"{self._table.unit} {self._table.places[self._votes['row'][index]]}"
 
-    def contents(self) -> Iterator[Iterable[bytes]]:
-        return self._table.contents()
+    def contents(self, by_row: bool) -> Iterator[Iterable[bytes]]:
+        for blocks in self._table.contents():
+            yield (line for block in blocks for line in block.splitlines(keepends=True)) if by_row else blocks
 
     def check_resumes(self, reached: int) -> None:
         if "first_row" in self._votes.columns:
@@ -118,10 +113,7 @@ class TableSource(Source):
             day_first = True if {"ftr", "fthg", "hg"} & set(map(names.plain, self._table.columns)) else None
             yield "time", read_times(rows, column, day_first)
         if column := roles.get("judge"):
-            yield (
-                "judge",
-                (judge := rows.text(column)),
-            )
+            yield "judge", (judge := rows.text(column))
             rows.check_names(judge, column, needed=False)
         if column := roles.get("id"):
             yield "id", (ids := rows.text(column))
@@ -139,7 +131,7 @@ class TableSource(Source):
     def _counted(self, votes: pl.DataFrame) -> pl.DataFrame:
         """Turns counts into events or weights, and numbers the events of each row that has several."""
         if "count" in votes.columns:
-            count = votes["count"].fill_null(1) * votes.get_column("times", default=1)
+            count = votes["count"]
             if count.sum() <= _MOST_REPEATED and (count == count.round()).all():
                 votes = votes[np.arange(len(votes)).repeat(count.cast(pl.Int64))]
             else:
@@ -153,6 +145,16 @@ class TableSource(Source):
             if "id" in votes.columns:
                 votes = votes.with_columns(pl.concat_str("id", "part", separator=".", ignore_nulls=True))
         return votes
+
+    def _summarise(self, layout: Layout, taken: int, cast: int) -> None:
+        table = self._table
+        used = [f"{role.replace('_', '-')}={quoted(column)}" for role, column in layout.roles.items()]
+        used += [f"{name}={quoted(a)}:{quoted(b)}" for name, (a, b) in layout.features.items()]
+        self.left_out_votes = taken < table.rows or table.left_out[UNREADABLE_ROWS] > 0
+        self.summary = f"Took {counted(taken, 'row')} of {table.kind}"
+        self.summary += f" as {counted(cast, 'vote')}" if cast != taken else ""
+        self.summary += f", with {', '.join(used)} ({layout.reading})."
+        self.summary += (f" Tags: {listed(self._tags)}." if self._tags else "") + left_out(table.left_out)
 
     @property
     def _entities(self) -> list[str]:

@@ -57,6 +57,7 @@ def test_sides_and_scores_follow_columns_that_were_named_the_other_way_round(rea
         ("a,b,s,t\nx,y,1,2", {"score_a": "s"}, "--score-a s --score-b t$"),
         ("winner;loser;count\nx;y;1.200\ny;x;7", {}, "line 2: .*thousands or decimals"),
         ("race,driver,place\nNorth,x,1\nNORTH,y,2", {}, "'North' and 'NORTH'"),
+        ("winner,loser,p,q\nx,y,1,2\nx,y,oops,2", {"features": "f=p:q"}, "line 3: .*a number is needed"),
         ("p,q,r\n1,2,3\n2,3,1\n3,1,2", {}, "'p', 'q', 'r'"),
         (",x,y,z\nx,0,1,1\ny,1,0,1\nzz,1,1,0", {}, "line 4: .*'zz', which heads no column"),
         ("a,b,s,t\nx,y,1,2", {"score_a": "s", "winner": "t"}, "belong to different layouts"),
@@ -286,7 +287,7 @@ def test_skipping_is_not_offered_where_nothing_would_remain(read):
     ("content", "options", "features"),
     [
         ("a,b,winner,length_a,length_b\nx,y,a,812,340", {}, {"length": [812, 340]}),
-        ("generator_1,generator_2,preference,output_1,output_2\nx,y,1,Yes!,No", {}, {"length": [4, 2]}),
+        ("generator_1,generator_2,preference,output_1,output_2\nx,y,1,1234,No", {}, {"length": [4, 2]}),
         ("winner,loser,loser_age,winner_age\nx,y,30,20", {"features": "age"}, {"age": [20, 30]}),
         ("winner,loser,p,q\nx,y,1.5,2", {"features": "price=p:q"}, {"price": [1.5, 2]}),
         ("a,b,winner,length_a,length_b\nx,y,a,812,", {}, None),

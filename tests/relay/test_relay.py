@@ -1,5 +1,6 @@
 import asyncio
 import io
+import subprocess
 import sys
 import uuid
 from collections import Counter
@@ -25,6 +26,7 @@ from streamrank.relay import relay
 from streamrank.relay.topic import ForeignTopic
 from streamrank.tables.writer import append_events
 from tests.files.reading import metarank_click, metarank_list, ubi_click, ubi_item, ubi_query
+from tests.support.commands import STREAMRANK
 
 VOTE = {"type": "comparison", "a": "x", "b": "y", "outcome": "a"}
 FOLLOWER = """
@@ -205,6 +207,13 @@ async def test_a_topic_of_the_users_own_json_needs_a_map(topic, log):
     runs = [(await run(topic, log, map="board=query,shown=hits.ids,chosen=clicked"))[0] for _ in range(2)]
     assert [(each.appended, each.took_nothing) for each in runs] == [(3, False), (0, False)]
     assert await counted(log) == 3
+
+
+async def test_the_command_fails_if_it_took_nothing(topic, tmp_path):
+    await topic.send(0, {"hello": 1})
+    command = *STREAMRANK, "import", topic.url, "--log", tmp_path / "log.db"
+    done = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
+    assert (done.returncode, "nothing in the topic could be used" in done.stderr) == (1, True)
 
 
 @pytest.fixture

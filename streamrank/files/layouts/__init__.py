@@ -9,6 +9,7 @@ from itertools import islice
 from streamrank.files.layouts import matrix, orderings, pairs
 from streamrank.files.layouts.base import COMMON_ROLES, Columns, Layout
 from streamrank.files.layouts.rows import Rows
+from streamrank.files.layouts.two_sides import holds_teams
 from streamrank.files.options import ReadOptions, flag
 from streamrank.files.records import BadFile, listed
 from streamrank.files.table import Table
@@ -46,7 +47,7 @@ def recognised(columns: Columns, options: ReadOptions) -> Layout | None:
 def find_layout(columns: Columns, options: ReadOptions) -> Layout:
     if layout := recognised(columns, options):
         return layout
-    if pairs.holds_teams(columns):
+    if holds_teams(columns):
         raise BadFile("its sides are teams of several players, and teams are not read: a side is one entity")
     if flags := _flags_that_work(columns, options):
         raise BadFile(

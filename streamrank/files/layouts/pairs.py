@@ -1,198 +1,17 @@
-"""Layouts in which a row is about two entities."""
+"""Layouts in which a row is about two entities. They differ in how it says who won."""
 
 import re
-from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from itertools import combinations
+from collections.abc import Iterator
 from typing import ClassVar
 
 import polars as pl
 
-from streamrank.files.layouts.base import Columns, Layout
+from streamrank.files.layouts.base import Columns
 from streamrank.files.layouts.rows import Rows, as_numbers, mapped
-from streamrank.files.layouts.winners import RARER_SIDES, SIDES, TIE, A, B, meanings, read_winners, sides_of
+from streamrank.files.layouts.two_sides import DRAWN, MOST_GUESSED, Pair
+from streamrank.files.layouts.winners import SIDES, TIE, A, B, meanings, read_winners, sides_of
 from streamrank.files.names import plain
 from streamrank.files.options import ReadOptions
-from streamrank.files.records import BadFile, quoted
-from streamrank.messages import limits
-
-_Pairs = list[tuple[str, str]]
-
-
-def _sided(nouns: Sequence[str], sides: Sequence[tuple[str, str]]) -> _Pairs:
-    forms = ("{noun}{side}", "{side}{noun}", "{noun}{side}id", "{side}team{noun}", "team{side}{noun}")
-    return [
-        (form.format(noun=noun, side=first), form.format(noun=noun, side=second))
-        for form in forms
-        for noun in nouns
-        for first, second in sides
-    ]
-
-
-_THINGS = ["", "model", "team", "player", "entity", "item", "name", "option", "candidate", "system"]
-_WON_AND_LOST = [
-    ("winner", "loser"),
-    ("winning", "losing"),
-    ("chosen", "rejected"),
-    ("preferred", "rejected"),
-]
-# In order of preference, as `plain` spells them.
-_ENTITIES = _sided(_THINGS, SIDES) + [(f"winner{end}", f"loser{end}") for end in ("", "name", "id")]
-_ENTITIES += _sided(["generator"], SIDES) + _sided(_THINGS[1:], _WON_AND_LOST) + _WON_AND_LOST
-_ENTITIES += [("ht", "at"), ("wteamid", "lteamid"), ("row", "col"), ("baseline", "model")]
-_ANSWERS = ["response", "output", "answer", "completion", "text"]
-_LENGTHS = ["length", "len", "tokens", "ntokens", "numtokens", "chars", "words"]
-_DRAWN = ["tie", "tied", "draw", "istie", "isdraw", "winnertie"]
-_TEAMS = re.compile(r"(winner|loser)[2-9]|(team|side)[12ab](player|member|p)[2-9]|(home|away)player[2-9]")
-# Flags are guessed from this many columns.
-_MOST_GUESSED = 50
-
-
-def _twins(columns: Columns) -> _Pairs:
-    """Columns whose names differ only by side, such as `school1` and `school2`."""
-    found = dict[tuple[str, str], None]()
-    for key, (name, *_) in columns.by_key.items():
-        for first, second in SIDES + RARER_SIDES + _WON_AND_LOST:
-            for before, side, after in (key.partition(first), key.rpartition(first)) if first in key else ():
-                if side and (others := columns.by_key.get(before + second + after)):
-                    found[name, others[0]] = None
-    return list(found)
-
-
-def holds_teams(columns: Columns) -> bool:
-    return any(map(_TEAMS.match, columns.by_key))
-
-
-class Pair(Layout):
-    """Finds the two entities, and their features. A subclass finds who won."""
-
-    _no_vote: ClassVar[str] = "rows without an answer"
-
-    def fits(self) -> bool:
-        if not (self.take_pair(("a", "b"), _ENTITIES) or self._take_twins()) or not self._find_outcome():
-            return False
-        self._find_features()
-        return True
-
-    def read(self, rows: Rows) -> pl.DataFrame:
-        a, b = self._entities(rows)
-        rows.leave_out(a == b, "rows that compare an entity with itself")
-        results = self._results(rows, a, b)
-        answered = pl.select(pl.any_horizontal(result["outcome"].is_not_null() for result in results))
-        rows.leave_out(~answered.to_series(), self._no_vote)
-        for side, found in (("a", a), ("b", b)):
-            if side in self.roles:
-                rows.check_names(found, self.roles[side])
-        features = {
-            name: [self._feature(rows, column) for column in pair] for name, pair in self.features.items()
-        }
-        votes = []
-        for result in results:
-            # Whoever was shown first is `a`.
-            step = -1 if "swapped" in result.columns else 1
-            result = result.with_columns(row=rows.index, **dict(zip("ab", (a, b)[::step], strict=True)))
-            if features:
-                numbers = [pl.concat_list(pair[::step]).alias(name) for name, pair in features.items()]
-                result = result.with_columns(features=pl.struct(numbers))
-            votes.append(result.drop("swapped", strict=False).drop_nulls("outcome"))
-        if len(votes) == 1:
-            return votes[0]
-        return pl.concat(votes, how="diagonal").sort("row", maintain_order=True)
-
-    @abstractmethod
-    def _find_outcome(self) -> bool: ...
-
-    @abstractmethod
-    def _results(self, rows: Rows, a: pl.Series, b: pl.Series) -> list[pl.DataFrame]:
-        """For each vote that a row can hold, every row's `outcome`, which is null if it holds none."""
-
-    @property
-    def _header(self) -> tuple[str, str]:
-        return self.roles.get("a", "a"), self.roles["b"]
-
-    def _entities(self, rows: Rows) -> list[pl.Series]:
-        return rows.entities(*map(rows.text, self._header))
-
-    def _beside(self, nouns: Sequence[str]) -> _Pairs:
-        """The keys of columns on the same sides as the entities, whichever way round those were named."""
-        a, b = map(plain, self._header)
-        sides = [
-            pair for pair in (sides_of(a, b), *_WON_AND_LOST) if pair[0] and pair[0] in a and pair[1] in b
-        ]
-        return (
-            [(a + noun, b + noun) for noun in nouns]
-            + _sided(nouns, sides)
-            + [(noun + a, noun + b) for noun in nouns]
-        )
-
-    def _drawn(self, rows: Rows) -> pl.Series | None:
-        """Where a column of its own marks a tie."""
-        for key in (*_DRAWN, "outcome", "result"):
-            for column in self.free(key):
-                marks = ["tie", "draw", *(["1", "1.0", "true", "yes"] if key in _DRAWN else [])]
-                self.reading += f", unless {quoted(column)} marks a tie"
-                return rows.text(column).str.to_lowercase().is_in(marks).fill_null(False)
-        return None
-
-    def _take_twins(self) -> bool:
-        """Under any other noun, if only one pair of columns holds names."""
-        found = [
-            (plain(one), plain(other))
-            for one, other in _twins(self.columns)
-            if self.columns.cells(one)
-            and not self.columns.holds_numbers(one)
-            and not set(map(str.lower, self.columns.cells(one))) <= {"true", "false", "yes", "no"}
-            and not any(noun in plain(one) for noun in _ANSWERS)
-        ]
-        named = [pair for pair in found if pair[0].endswith("name")] or found
-        return len(named) == 1 and not holds_teams(self.columns) and self.take_pair(("a", "b"), named)
-
-    def _find_features(self) -> None:
-        asked = self.options.features
-        for item in ["length"] if asked is None else filter(None, asked.split(",")):
-            name, _, pair = item.strip().partition("=")
-            if pair.count(":") == 1:
-                first, second = (self.columns.named("features", column) for column in pair.split(":"))
-                self.features[name] = first, second
-            elif not pair and (found := self._feature_columns(name)):
-                self.features[name] = found
-            elif asked:
-                raise BadFile(
-                    f"no two columns hold feature {quoted(name)}: give --features NAME=COLUMN:COLUMN"
-                )
-
-    def _feature_columns(self, name: str) -> tuple[str, str] | None:
-        for nouns in (_LENGTHS, _ANSWERS) if name == "length" else ([plain(name)],):
-            for keys in self._beside(nouns):
-                first, second = map(self.free, keys)
-                if first and second and (nouns is _ANSWERS or self.columns.holds_numbers(first[0])):
-                    return first[0], second[0]
-        return None
-
-    def _feature(self, rows: Rows, column: str) -> pl.Series:
-        """A column of text gives its length in characters."""
-        if self.columns.cells(column) and not self.columns.holds_numbers(column):
-            return rows.text(column).str.len_chars().fill_null(0).cast(pl.Float64)
-        return rows.numbers(column, "a number", -limits.FEATURE, limits.FEATURE)
-
-    @classmethod
-    def _guessed_entities(cls, columns: Columns, options: ReadOptions) -> _Pairs:
-        """Two columns of entities tend to share names."""
-        if (found := Winner(columns, options)).take_pair(("a", "b"), _ENTITIES):
-            return [found._header]
-        cells = {name: set(columns.cells(name)) for name in columns.names[:_MOST_GUESSED]}
-        twins, is_short = _twins(columns), len(columns.rows) < 4
-
-        def likelihood(pair: tuple[str, str]) -> tuple[bool, bool, int]:
-            shared = len(cells[pair[0]] & cells[pair[1]])
-            return not any(map(columns.holds_numbers, pair)), pair in twins, shared
-
-        pairs = [
-            pair
-            for pair in combinations(filter(cells.get, cells), 2)
-            if is_short or any(likelihood(pair)[1:])
-        ]
-        return sorted(pairs, key=likelihood, reverse=True)[:3]
 
 
 class WinnerAndLoser(Pair):
@@ -234,7 +53,7 @@ class Winner(Pair):
     def guesses(cls, columns: Columns, options: ReadOptions) -> Iterator[dict[str, str]]:
         for a, b in cls._guessed_entities(columns, options):
             names = {*columns.cells(a), *columns.cells(b)}
-            for name in columns.names[:_MOST_GUESSED]:
+            for name in columns.names[:MOST_GUESSED]:
                 cells = set() if name in (a, b) else set(columns.cells(name))
                 if cells and cells <= names | meanings(cells, name, (a, b))[0].keys():
                     yield {"a": a, "b": b, "winner": name}
@@ -304,7 +123,7 @@ class Wins(Pair):
         pairs = self._beside(["wins", "win", "won", "winner", "nwins", "votes", "count"])
         pairs += [("wins", "losses"), ("win", "loss"), ("won", "lost")]
         found = self.take_pair(("wins_a", "wins_b"), pairs)
-        self.take("ties", ["ties", "draws", *_DRAWN])
+        self.take("ties", ["ties", "draws", *DRAWN])
         return found
 
     def _results(self, rows: Rows, a: pl.Series, b: pl.Series) -> list[pl.DataFrame]:
