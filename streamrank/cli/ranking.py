@@ -46,7 +46,11 @@ def rank(
 
 @command
 async def show(
-    board: AnyBoard = None, log: LogUrl = DEFAULT_LOG, output: FormatOption = Format.TABLE, top: Top = None
+    board: AnyBoard = None,
+    log: LogUrl = DEFAULT_LOG,
+    view: View = None,
+    output: FormatOption = Format.TABLE,
+    top: Top = None,
 ) -> None:
     """Print what is published now."""
     from streamrank.cli.auditing import print_rejects
@@ -57,12 +61,13 @@ async def show(
     from streamrank.tables.rejects import recent_rejects
 
     async with opened(log) as source:
-        rankings = await whole_rankings(source, board, entry_limit(output, top))
+        rankings = await whole_rankings(source, board, entry_limit(output, top), view)
         # A reader of rankings need have no rights on the rejects.
         with suppress(LogError):
             print_rejects(await recent_rejects(source), "lately, on all boards", sys.stderr)
     if not rankings:
         nothing = "nothing is published" + ("" if board is None else f" for board {board!r}")
+        nothing += "" if view is None else f" under view {view!r}"
         raise StreamrankError(f"{nothing}: start `streamrank run`, or use `streamrank replay`")
     print_rankings(rankings, output)
 

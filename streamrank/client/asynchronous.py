@@ -91,20 +91,28 @@ class AsyncClient:
                 return found
 
     async def ranking(
-        self, board: str, *, skip: int = 0, limit: int | None = None, search: str = ""
+        self,
+        board: str,
+        *,
+        view: str | None = None,
+        skip: int = 0,
+        limit: int | None = None,
+        search: str = "",
     ) -> Ranking | None:
         """What is published now, or None before that. By default it holds the leading entries."""
         if skip < 0 or not (limit is None or 1 <= limit <= MOST_ENTRIES):
             raise ValueError(f"`skip` is 0 or more, and `limit` is from 1 to {MOST_ENTRIES:,}")
-        return await self._retrying(partial(self._connection.ranking, board, Selection(skip, limit, search)))
+        return await self._retrying(
+            partial(self._connection.ranking, board, Selection(skip, limit, search, view=view))
+        )
 
-    async def follow(self, board: str) -> AsyncGenerator[Ranking]:
+    async def follow(self, board: str, *, view: str | None = None) -> AsyncGenerator[Ranking]:
         """The ranking now and as it changes, through any outage. A slow reader skips to the newer ones."""
         offset = -1
         await self._retrying(partial(self._connection.boards, board, 0, 1))
         while True:
             try:
-                async with aclosing(self._connection.follow(board)) as rankings:
+                async with aclosing(self._connection.follow(board, view)) as rankings:
                     async for ranking in rankings:
                         if ranking.offset > offset:
                             offset = ranking.offset
@@ -112,9 +120,11 @@ class AsyncClient:
             except LogUnavailable:
                 await asyncio.sleep(_RECONNECT_S)
 
-    async def next(self, board: str, *, judge: str | None = None, wait: float = 5) -> Assignment | None:
+    async def next(
+        self, board: str, *, judge: str | None = None, pool: str | None = None, wait: float = 5
+    ) -> Assignment | None:
         """None when the board is settled, or has nothing for this judge within `wait` seconds."""
-        offer = await self._offer(board, judge, min(wait, LONGEST_WAIT_S))
+        offer = await self._offer(board, judge, pool, min(wait, LONGEST_WAIT_S))
         return offer if isinstance(offer, Assignment) else None
 
     async def answer(
@@ -128,24 +138,27 @@ class AsyncClient:
         board: str,
         decide: Decide,
         *,
-        name: str,
+        name: str | None = None,
+        pool: str | None = None,
         concurrency: int = 8,
         attempts: int = 4,
         limit: int | None = None,
     ) -> int:
-        """Answers with `decide` until the board settles or `limit` answers are in, and says how many.
+        """Answers with `decide` until the board or pool settles or `limit` is reached; says how many.
 
         `decide` may be async. Where it raises `attempts` times on one question, its error is raised here.
         """
         if concurrency < 1 or attempts < 1:
             raise ValueError("`concurrency` and `attempts` are 1 or more")
-        ask = partial(self._offer, board, name, 1)
-        held = partial(self._retrying, partial(self._connection.held, board, name))
+        if not (name := name or pool):
+            raise ValueError("a judge needs a `name` or a `pool`")
+        ask = partial(self._offer, board, name, pool, 1)
+        held = partial(self._retrying, partial(self._connection.held, board, name, pool))
         panel = Panel(ask, held, self.send, name, math.inf if limit is None else limit)
         return await panel.run(decide, concurrency, attempts)
 
-    async def _offer(self, board: str, judge: str | None, wait: float) -> Offer:
-        offer: Offer = await self._retrying(partial(self._connection.next, board, judge, wait))
+    async def _offer(self, board: str, judge: str | None, pool: str | None, wait: float) -> Offer:
+        offer: Offer = await self._retrying(partial(self._connection.next, board, judge, pool, wait))
         return offer
 
     async def _wait_for(self, board: str, offset: int) -> None:

@@ -52,9 +52,9 @@ class Client:
     answer = _blocking(AsyncClient.answer)
     judge = _blocking(AsyncClient.judge)
 
-    def follow(self, board: str) -> Iterator[Ranking]:
+    def follow(self, board: str, *, view: str | None = None) -> Iterator[Ranking]:
         """The ranking now and as it changes, through any outage. A slow reader skips to the newer ones."""
-        rankings = self._client.follow(board)
+        rankings = self._client.follow(board, view=view)
         # Closed with the loop that reads it, or else with the client, while its thread still runs.
         with self._resources.enter_context(ExitStack()) as reading:
             reading.enter_context(self._portal.wrap_async_context_manager(aclosing(rankings)))

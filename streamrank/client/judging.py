@@ -34,7 +34,9 @@ def answer_event(question: Assignment, verdict: Decision, judge: str | None) -> 
     chosen = [] if verdict is None else [pick.entity if isinstance(pick, Card) else pick for pick in picks]
     if strangers := [pick for pick in chosen if not isinstance(pick, str) or pick not in shown]:
         raise InvalidEvent(f"the verdict {strangers[0]!r} is not one of {shown!r}, TIE or None")
-    event = {"board": question.board, "request": question.id, "judge": judge}
+    event: dict[str, Any] = {"board": question.board, "request": question.id, "judge": judge}
+    if tags := {tag: value for tag, value in {"task": question.task, "pool": question.pool}.items() if value}:
+        event["tags"] = tags
     if len(shown) > 2:
         return {"type": "choice", **event, "shown": shown, "chosen": list(dict.fromkeys(chosen))}
     a, b = shown

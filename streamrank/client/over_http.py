@@ -9,7 +9,7 @@ import httpx
 import msgspec
 from httpx_sse import aconnect_sse
 
-from streamrank.client.connection import LONGEST_WAIT_S, Connection, Offer
+from streamrank.client.connection import LONGEST_WAIT_S, UNPUBLISHED, Connection, Offer
 from streamrank.errors import StreamrankError
 from streamrank.log.port import LogUnavailable
 from streamrank.messages.outputs import Ranking
@@ -51,13 +51,14 @@ class HttpConnection(Connection):
 
     async def ranking(self, board: str, selection: Selection) -> Ranking | None:
         response = await self._get(_path(board, "ranking"), **selection._asdict())
-        if response.status_code == 404:
+        if response.status_code == 404 and UNPUBLISHED in response.text:
             return None
         return msgspec.json.decode(_checked(response).content, type=Ranking)
 
-    async def follow(self, board: str) -> AsyncGenerator[Ranking]:
+    async def follow(self, board: str, view: str | None) -> AsyncGenerator[Ranking]:
+        query = {} if view is None else {"view": view}
         with _reaching():
-            async with aconnect_sse(self._http, "GET", _path(board, "updates")) as stream:
+            async with aconnect_sse(self._http, "GET", _path(board, "updates"), params=query) as stream:
                 if not stream.response.is_success:
                     await stream.response.aread()
                     _checked(stream.response)
@@ -66,14 +67,14 @@ class HttpConnection(Connection):
                         yield msgspec.json.decode(update.data, type=Ranking)
         raise LogUnavailable("the gateway ended the stream")
 
-    async def next(self, board: str, judge: str | None, wait: float) -> Offer:
-        response = _checked(await self._get(_path(board, "next"), judge=judge, wait=wait))
+    async def next(self, board: str, judge: str | None, pool: str | None, wait: float) -> Offer:
+        response = _checked(await self._get(_path(board, "next"), judge=judge, pool=pool, wait=wait))
         if response.status_code == 204:
             return "later" if "Retry-After" in response.headers else "settled"
         return msgspec.json.decode(response.content, type=Assignment)
 
-    async def held(self, board: str, judge: str) -> list[Assignment]:
-        response = await self._get(_path(board, "held"), judge=judge)
+    async def held(self, board: str, judge: str, pool: str | None) -> list[Assignment]:
+        response = await self._get(_path(board, "held"), judge=judge, pool=pool)
         return msgspec.json.decode(_checked(response).content, type=list[Assignment])
 
     async def close(self) -> None:

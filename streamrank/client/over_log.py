@@ -1,6 +1,7 @@
 """A client's work, done straight on the topics. The gateway is this, behind HTTP."""
 
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from functools import cached_property
 
 from cachetools import LRUCache
@@ -9,15 +10,15 @@ from streamrank.client.connection import Connection, Offer
 from streamrank.log.port import Log, LogUnavailable, Topic, home
 from streamrank.messages import codec
 from streamrank.messages.outputs import Ranking, Reject, Request
-from streamrank.tables import published, writer
+from streamrank.tables import answers, published, writer
 from streamrank.tables.dispatch import Dispatcher
-from streamrank.tables.messages import Assignment, Boards, Selection, Sent, Tally
+from streamrank.tables.messages import Assignment, Boards, NotInSettings, Selection, Sent, Tally
 from streamrank.tables.mirror import Mirror
 from streamrank.tables.pagination import Pager
 from streamrank.tables.recent import Recent
 
-# A larger batch is a producer's, not a judge's, and is spared the bookkeeping.
-_JUDGE_BATCH = 1_000
+# A batch for more boards is a producer's, and is spared the bookkeeping.
+_BOARDS_OF_A_JUDGE = 1_000
 _LOADING_S, _TRAILING_S = 10.0, 0.5
 _BOARDS_KEPT = 10_000
 
@@ -51,14 +52,18 @@ class LogConnection(Connection):
         return mirror
 
     async def send(self, records: Sequence[bytes]) -> Sent:
+        answered = await self._answered(records) if self._mirror else {}
+        if any(request.task is not None or request.pool for request in answered.values()):
+            writer.checked_boards(records)
+            records = list(records)
+            for index, request in answered.items():
+                settings = self.mirror.terms(request.board).settings
+                records[index] = answers.tagged(records[index], request, settings)
         receipt = await writer.append_events(self.log, records)
-        if len(receipt) <= _JUDGE_BATCH:
+        if len(receipt) <= _BOARDS_OF_A_JUDGE:
             self._written.update(receipt)
-        if self._mirror and len(records) <= _JUDGE_BATCH:
-            for event in codec.decode_all([record for record in records if b'"request"' in record])[0]:
-                request = self.dispatcher.request(getattr(event, "request", None) or "")
-                if request and request.board == event.board:
-                    self.dispatcher.answered(request)
+        for request in answered.values():
+            self.dispatcher.answered(request)
         return Sent(len(records), dict(receipt))
 
     async def reached(self, board: str, offset: int, wait: float) -> bool:
@@ -73,39 +78,50 @@ class LogConnection(Connection):
         await self.loaded()
         return await self._pager.page(board, selection)
 
-    def follow(self, board: str) -> AsyncGenerator[Ranking]:
-        return published.follow_rankings(self.log, board)
+    async def follow(self, board: str, view: str | None) -> AsyncGenerator[Ranking]:
+        (await self.loaded()).check_view(board, view)
+        async with aclosing(published.follow_rankings(self.log, board, view)) as rankings:
+            async for ranking in rankings:
+                yield ranking
 
-    async def next(self, board: str, judge: str | None, wait: float) -> Offer:
+    async def next(self, board: str, judge: str | None, pool: str | None, wait: float) -> Offer:
         mirror = await self.loaded()
 
         def look() -> Offer | None:
-            if not self._looks_settled(board):
-                return self.dispatcher.assign(board, judge)
-            return "settled" if self._is_current(board) else None
+            terms = mirror.terms(board)
+            if not terms.is_over_for(pool):
+                return self.dispatcher.assign(board, judge, terms.pool_of(pool))
+            return "settled" if self._is_current(board) and pool in (None, *terms.settings.pools) else None
 
         # A shared request falls free with time, which is no change to the board: hence the last look.
-        return await mirror.until(board, look, wait) or look() or "later"
+        if offer := await mirror.until(board, look, wait) or look():
+            return offer
+        known = mirror.terms(board).settings.pools
+        if pool is not None and pool not in known and board in mirror.rankings and self._is_current(board):
+            raise NotInSettings(board, "pool", pool, known)
+        return "later"
 
-    async def held(self, board: str, judge: str) -> list[Assignment]:
-        await self.loaded()
-        return self.dispatcher.held(board, judge)
+    async def held(self, board: str, judge: str, pool: str | None) -> list[Assignment]:
+        terms = (await self.loaded()).terms(board)
+        return self.dispatcher.held(board, judge, terms.pool_of(pool))
 
-    async def request(self, board: str, request_id: str) -> Request | None:
+    async def request(self, board: str, request_id: str, *, patient: bool = False) -> Request | None:
         """One that the processor really made, even if it closed before this process started."""
         mirror, key = await self.loaded(), request_id.encode()
         request = self.dispatcher.request(request_id)
-        if request is None:
-            sent = await self._requests.read(self.log.partition_for(Topic.REQUESTS, key))
-            request = codec.decode_output(sent.get(key, b""), Request)
-        # Another gateway may have seen it, and handed it out, a moment before this one.
-        request = request or await mirror.until(board, lambda: mirror.request(request_id), _TRAILING_S)
+        if request is None and (patient or mirror.tags_answers(board)):
+            partition = self.log.partition_for(Topic.REQUESTS, key)
+            request = codec.decode_output(await self._requests.find(partition, key) or b"", Request)
+        if request is None and patient:
+            # Another gateway may have seen it, and handed it out, a moment before this one.
+            request = await mirror.until(board, lambda: mirror.request(request_id), _TRAILING_S)
         return request if request and request.board == board else None
 
-    async def tally(self, board: str, offsets: Sequence[int]) -> Tally:
+    async def tally(self, board: str, pool: str | None, offsets: Sequence[int]) -> Tally:
         mirror, partition = await self.loaded(), home(self.log, board)
-        settled = self._looks_settled(board) and self._is_current(board)
-        tally = Tally(mirror.offset(board), settled, mirror.terms(board).unspent.get("") == 0, [])
+        terms = mirror.terms(board)
+        settled = terms.is_over_for(pool) and self._is_current(board)
+        tally = Tally(mirror.offset(board), settled, terms.is_spent(pool), [])
         # A reject is written before the ranking that covers it.
         if folded := [offset for offset in offsets if offset <= tally.offset]:
             rejects = await self._rejects.read(partition)
@@ -117,9 +133,13 @@ class LogConnection(Connection):
         if self._mirror:
             await self._mirror.close()
 
-    def _looks_settled(self, board: str) -> bool:
-        summary = self.mirror.summaries.get(board)
-        return summary is not None and summary.settled
+    async def _answered(self, records: Sequence[bytes]) -> dict[int, Request]:
+        """The request that each answer among them is for, by its index."""
+        found = {}
+        for index, named in enumerate(map(answers.request_named, records)):
+            if named and (request := await self.request(*named)):
+                found[index] = request
+        return found
 
     def _is_current(self, board: str) -> bool:
         """What was just sent from here may unsettle a board."""

@@ -35,7 +35,10 @@ class _Handout:
 
 
 class Dispatcher:
-    """Knows only the judges that came through this process. A judge of None is a stranger each time."""
+    """Knows only the judges that came through this process. A judge of None is a stranger each time.
+
+    Requests without a pool are those of the pool with the empty name.
+    """
 
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
@@ -43,13 +46,13 @@ class Dispatcher:
         # The turn at which a judge last saw a set of entities, by the hash of board, judge and set.
         self._seen: LRUCache[int, int] = LRUCache(_SEEN_PAIRS_KEPT)
         self._turns = count(1)
-        # By board, the seconds that its latest answers took.
-        self._paces: LRUCache[str, deque[float]] = LRUCache(_PACES_KEPT)
+        # By board and pool, the seconds that its latest answers took.
+        self._paces: LRUCache[tuple[str, str], deque[float]] = LRUCache(_PACES_KEPT)
 
-    def assign(self, board: str, judge: str | None) -> Assignment | None:
+    def assign(self, board: str, judge: str | None, pool: str) -> Assignment | None:
         """Never one that the judge had before. Best is a pair that nobody holds and they have not seen."""
         now = time.monotonic()
-        out = list(self._unanswered(board, now))
+        out = list(self._unanswered(board, pool, now))
         held_pairs = {each.entities for each in out if now - each.given_at < _MOST_PATIENCE_S}
 
         def drawbacks(handout: _Handout) -> tuple[bool, int, int]:
@@ -57,18 +60,20 @@ class Dispatcher:
             return handout.entities in held_pairs, seen, len(handout.judges)
 
         candidates = []
-        for handout in self._fresh(board):
+        for handout in self._fresh(board, pool):
             if not any(drawbacks(handout)):
                 return self._give(handout, judge, now)
             candidates.append(handout)
         if others := [each for each in out if judge is None or judge not in each.judges]:
-            exclusive = self._exclusive_s(board, sum(len(each.judges) for each in out) + len(candidates))
+            exclusive = self._exclusive_s(
+                board, pool, sum(len(each.judges) for each in out) + len(candidates)
+            )
             candidates += [each for each in others if now - each.given_at >= exclusive]
         return self._give(min(candidates, key=drawbacks), judge, now) if candidates else None
 
-    def held(self, board: str, judge: str) -> list[Assignment]:
+    def held(self, board: str, judge: str, pool: str) -> list[Assignment]:
         """What the judge was given and nobody has answered."""
-        out = self._unanswered(board, time.monotonic())
+        out = self._unanswered(board, pool, time.monotonic())
         return [self._assignment(handout.request) for handout in out if judge in handout.judges]
 
     def request(self, request_id: str) -> Request | None:
@@ -81,33 +86,42 @@ class Dispatcher:
         handout = self._handouts.setdefault(request.id.encode(), _Handout(request, frozenset(request.shown)))
         handout.answered_at = time.monotonic()
         if len(handout.judges) == 1:
-            pace = self._paces.setdefault(request.board, deque(maxlen=_ANSWERS_TIMED))
+            pace = self._paces.setdefault((request.board, request.pool or ""), deque(maxlen=_ANSWERS_TIMED))
             pace.append(handout.answered_at - handout.given_at)
 
-    def _exclusive_s(self, board: str, expected: int) -> float:
+    def _exclusive_s(self, board: str, pool: str, expected: int) -> float:
         """A second answer to a request is wasted only if the `expected` ones may use the budget up."""
-        if self._mirror.terms(board).unspent.get("", math.inf) > 2 * expected:
+        if self._mirror.terms(board).unspent.get(pool, math.inf) > 2 * expected:
             return _EXCLUSIVE_S
-        return min(max(2 * median(self._paces.get(board) or [0]), _LEAST_PATIENCE_S), _MOST_PATIENCE_S)
+        return min(
+            max(2 * median(self._paces.get((board, pool)) or [0]), _LEAST_PATIENCE_S), _MOST_PATIENCE_S
+        )
 
-    def _fresh(self, board: str) -> Iterator[_Handout]:
+    def _fresh(self, board: str, pool: str) -> Iterator[_Handout]:
         """From a random start, so that several gateways seldom pick the same one."""
         requests = self._mirror.open.get(board, {})
         keys = list(requests)
         start = random.randrange(len(keys) or 1)
         for key in keys[start:] + keys[:start]:
-            if key not in self._handouts and self._is_active(request := decode_request(requests[key])):
+            if key not in self._handouts and self._can_be_asked(
+                request := decode_request(requests[key]), pool
+            ):
                 yield _Handout(request, frozenset(request.shown))
 
-    def _unanswered(self, board: str, now: float) -> Iterator[_Handout]:
+    def _unanswered(self, board: str, pool: str, now: float) -> Iterator[_Handout]:
         for key in filter(self._handouts.__contains__, self._mirror.open.get(board, ())):
             handout = self._handouts[key]
-            if now - handout.answered_at > _CLOSING_S and self._is_active(handout.request):
+            if now - handout.answered_at > _CLOSING_S and self._can_be_asked(handout.request, pool):
                 yield handout
 
-    def _is_active(self, request: Request) -> bool:
-        rows = self._mirror.ratings.get(request.board, {})
-        return request.board in self._mirror.rankings and all(entity in rows for entity in request.shown)
+    def _can_be_asked(self, request: Request, pool: str) -> bool:
+        mirror, board, task = self._mirror, request.board, request.task
+        if (request.pool or "") != pool or board not in mirror.rankings:
+            return False
+        rows = mirror.ratings.get(board, {})
+        return all(
+            each in rows and (task is None or mirror.has_text(board, task, each)) for each in request.shown
+        )
 
     def _give(self, handout: _Handout, judge: str | None, now: float) -> Assignment:
         request, handout.given_at = handout.request, now
@@ -118,5 +132,15 @@ class Dispatcher:
         return self._assignment(request)
 
     def _assignment(self, request: Request) -> Assignment:
-        cards = self._mirror.cards(request.board, request.shown)
-        return Assignment(request.id, request.board, request.shown, cards, request.expires)
+        mirror, board, task = self._mirror, request.board, request.task
+        cards = mirror.cards(board, request.shown)
+        question = Assignment(request.id, board, request.shown, cards, request.expires, task, request.pool)
+        if task is not None:
+            prompt = mirror.text(board, task, None)
+            question.prompt = prompt.text if prompt else None
+            for card in cards:
+                response = mirror.text(board, task, card.entity)
+                card.text, card.image_urls = (
+                    (response.text, response.image_urls) if response else (None, None)
+                )
+        return question

@@ -1,12 +1,22 @@
 """What a client is told, by the gateway or straight from the log."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from streamrank.errors import StreamrankError
 from streamrank.messages.outputs import Reason
+
+
+class NotInSettings(StreamrankError):
+    """A view or a pool that a board's published settings do not name."""
+
+    def __init__(self, board: str, kind: str, name: str, known: Collection[str]) -> None:
+        has = f"its {kind}s are {', '.join(map(repr, known))}" if known else f"it has no `{kind}s` setting"
+        super().__init__(f"board {board!r} has no {kind} {name!r}: {has}")
 
 
 class Selection(NamedTuple):
@@ -17,6 +27,7 @@ class Selection(NamedTuple):
     # Text that the entity or its display name holds, in any case.
     search: str = ""
     entity: str | None = None
+    view: str | None = None
 
 
 class Card(msgspec.Struct, gc=False):
@@ -64,7 +75,7 @@ class Tally(msgspec.Struct):
     offset: int
     # Whether it will ask this judge no more.
     settled: bool
-    # Whether a budget is used up, so that later answers do not count.
+    # Whether the budget of this judge's pool is used up, so that later answers do not count.
     spent: bool
     # Those of the offsets asked about, up to `offset`, whose event the processor rejected.
     rejected: list[int]

@@ -3,18 +3,19 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import msgspec
 
 from streamrank.log.port import Log, Topic
-from streamrank.messages.outputs import Ranking, Request
+from streamrank.messages.outputs import Ranking, Request, Text, text_key, view_key
 from streamrank.messages.settings import Settings
-from streamrank.tables.messages import BoardSummary, Card
+from streamrank.tables.messages import BoardSummary, Card, NotInSettings
 from streamrank.tables.table_reader import TableReader
 
+Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 
@@ -29,10 +30,21 @@ class Terms(msgspec.Struct):
     unspent: dict[str, int] = {}
     settled: bool = False
 
+    def pool_of(self, named: str | None) -> str:
+        return named or self.settings.default_pool
 
-_decode_terms = msgspec.json.Decoder(Terms).decode
+    def is_spent(self, pool: str | None) -> bool:
+        return self.unspent.get(self.pool_of(pool)) == 0
+
+    def is_over_for(self, pool: str | None) -> bool:
+        return self.settled or self.is_spent(pool)
+
+
+# A judge's every call reads them, and a ranking is mostly entries.
+_decode_terms = lru_cache(64)(msgspec.json.Decoder(Terms).decode)
 _decode_summary = msgspec.json.Decoder(BoardSummary).decode
 _decode_ranking = msgspec.json.Decoder(Ranking).decode
+_decode_text = msgspec.json.Decoder(Text).decode
 _decode_card = msgspec.json.Decoder(Card).decode
 _decode_row = msgspec.json.Decoder(_Row).decode
 _decode_row_key = msgspec.json.Decoder(tuple[str, str]).decode
@@ -40,12 +52,16 @@ decode_request = msgspec.json.Decoder(Request).decode
 
 
 class Mirror:
-    """A board's rating rows here are never older than its ranking."""
+    """A board's rating rows and views here are never older than its ranking."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
         self.summaries: dict[str, BoardSummary] = {}
         self.rankings: dict[str, bytes] = {}
+        # By their keys in their topics.
+        self._views: dict[bytes, bytes] = {}
+        self._texts: dict[bytes, bytes] = {}
+        self._boards_with_texts: set[str] = set()
         # By board, then by entity or by request id.
         self.ratings: dict[str, dict[str, bytes]] = {}
         self.open: dict[str, dict[bytes, bytes]] = {}
@@ -57,7 +73,11 @@ class Mirror:
         self._failure: Exception | None = None
         self._tasks = [
             asyncio.create_task(self._keep(follow, partition))
-            for follow in (self._follow_rankings, self._follow_requests)
+            for follow in (
+                self._follow_rankings,
+                partial(self._follow, Topic.OPEN, self._take_request),
+                partial(self._follow, Topic.TEXTS, self._take_text),
+            )
             for partition in range(log.partitions)
         ]
         self._loading = len(self._tasks)
@@ -99,8 +119,33 @@ class Mirror:
             self._names = sorted(self.summaries)
         return self._names
 
-    def ranking(self, board: str) -> Ranking | None:
-        return _decode_ranking(self.rankings[board]) if board in self.rankings else None
+    def published(self, board: str, view: str | None) -> bytes | None:
+        return self.rankings.get(board) if view is None else self._views.get(view_key(board, view))
+
+    def ranking(self, board: str, view: str | None = None) -> Ranking | None:
+        record = self.published(board, view)
+        return None if record is None else _decode_ranking(record)
+
+    def check_view(self, board: str, view: str | None) -> None:
+        """A board that is not published yet may have any."""
+        if (
+            view is not None
+            and board in self.rankings
+            and view not in (known := self.terms(board).settings.views)
+        ):
+            raise NotInSettings(board, "view", view, known)
+
+    def tags_answers(self, board: str) -> bool:
+        """Whether the board's requests may have a task or a pool."""
+        return board in self._boards_with_texts or bool(self.terms(board).settings.pools)
+
+    def has_text(self, board: str, task: str, entity: str) -> bool:
+        return text_key(board, task, entity) in self._texts
+
+    def text(self, board: str, task: str, entity: str | None) -> Text | None:
+        """An entity's response or, for None, the prompt."""
+        record = self._texts.get(text_key(board, task, entity))
+        return None if record is None else _decode_text(record)
 
     def terms(self, board: str) -> Terms:
         return _decode_terms(self.rankings.get(board, b"{}"))
@@ -137,17 +182,18 @@ class Mirror:
     async def _follow_rankings(self, partition: int) -> None:
         rankings = TableReader(self._log, Topic.RANKINGS, partition, partial(self._take_ranking, partition))
         rows = TableReader(self._log, Topic.RATINGS, partition, self._take_row)
-        await rankings.load()
-        await rows.load()
+        views = TableReader(self._log, Topic.VIEWS, partition, self._take_view)
+        for table in (rankings, rows, views):
+            await table.load()
         self._caught_up()
-        # A ranking is written after its rows, so they lie before the present end of their topic.
-        await rankings.follow(first=rows.catch_up)
+        # A ranking is written after its rows and views, so they lie before the present ends of their topics.
+        await rankings.follow(after=(rows, views))
 
-    async def _follow_requests(self, partition: int) -> None:
-        requests = TableReader(self._log, Topic.OPEN, partition, self._take_request)
-        await requests.load()
+    async def _follow(self, topic: Topic, take: Callable[[bytes, bytes], None], partition: int) -> None:
+        table = TableReader(self._log, topic, partition, take)
+        await table.load()
         self._caught_up()
-        await requests.follow()
+        await table.follow()
 
     def _take_ranking(self, partition: int, key: bytes, value: bytes) -> None:
         board = key.decode()
@@ -165,11 +211,18 @@ class Mirror:
 
     def _take_row(self, key: bytes, value: bytes) -> None:
         board, entity = _decode_row_key(key)
-        rows = self.ratings.setdefault(board, {})
-        if not value:
-            rows.pop(entity, None)
-        elif _decode_row(value).offset >= (_decode_row(rows[entity]).offset if entity in rows else -1):
-            rows[entity] = value
+        _keep_newer(self.ratings.setdefault(board, {}), entity, value)
+
+    def _take_view(self, key: bytes, value: bytes) -> None:
+        _keep_newer(self._views, key, value)
+
+    def _take_text(self, key: bytes, value: bytes) -> None:
+        if value:
+            board, self._texts[key] = _decode_text(value).board, value
+            self._boards_with_texts.add(board)
+            self._announce([board])
+        else:
+            self._texts.pop(key, None)
 
     def _take_request(self, key: bytes, value: bytes) -> None:
         if value:
@@ -183,3 +236,10 @@ class Mirror:
         for board in boards:
             if change := self._changes.pop(board, None):
                 change.set()
+
+
+def _keep_newer(table: dict[Key, bytes], key: Key, value: bytes) -> None:
+    if not value:
+        table.pop(key, None)
+    elif _decode_row(value).offset >= (_decode_row(table[key]).offset if key in table else -1):
+        table[key] = value

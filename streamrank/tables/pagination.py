@@ -11,12 +11,13 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from streamrank.log.port import Log
 from streamrank.messages.outputs import Entry, Ranking, Rating
 from streamrank.messages.ranks import narrow_to_proof, rank_ranges
 from streamrank.tables import published
-from streamrank.tables.messages import Selection
+from streamrank.tables.messages import NotInSettings, Selection
 from streamrank.tables.mirror import Mirror
 
 _ATTEMPTS = 3
@@ -26,8 +27,12 @@ _BOARDS_KEPT = 8
 _decode_rating = msgspec.json.Decoder(Rating).decode
 
 
-async def whole_rankings(log: Log, board: str | None, limit: int | None = None) -> list[Ranking]:
+async def whole_rankings(
+    log: Log, board: str | None, limit: int | None = None, view: str | None = None
+) -> list[Ranking]:
     """Read once from the log, each with its leading `limit` entries, or all of them."""
+    if view is not None:
+        return [replace(each, entries=each.entries[:limit]) for each in await _named_views(log, board, view)]
     for _ in range(_ATTEMPTS):
         rankings = await published.rankings(log, board)
         short = {r.board: r for r in rankings if len(r.entries) < min(r.entities, limit or r.entities)}
@@ -41,6 +46,14 @@ async def whole_rankings(log: Log, board: str | None, limit: int | None = None) 
     for ranking in rankings:
         ranking.entries = _selected(ranking, _rest(ranking, by_board[ranking.board]), Selection(limit=limit))
     return rankings
+
+
+async def _named_views(log: Log, board: str | None, view: str) -> list[Ranking]:
+    found = [each for each in await published.views(log, board) if each.view == view]
+    if board is not None and not found:
+        for ranking in await published.rankings(log, board):
+            raise NotInSettings(board, "view", view, ranking.settings.views)
+    return found
 
 
 class _Sorted(NamedTuple):
@@ -58,10 +71,12 @@ class Pager:
 
     async def page(self, board: str, selection: Selection) -> Ranking | None:
         """Without a limit, as many entries as the board publishes."""
-        while ranking := self._mirror.ranking(board):
+        self._mirror.check_view(board, selection.view)
+        while ranking := self._mirror.ranking(board, selection.view):
             wanted = selection._replace(limit=selection.limit or ranking.settings.published_entries)
             entries = _selected(ranking, [], wanted)
-            if len(entries) != wanted.limit and len(ranking.entries) < ranking.entities:
+            # A view has no rows in the rating table: its record holds all the entries that fit.
+            if len(entries) != wanted.limit and len(ranking.entries) < ranking.entities and not ranking.view:
                 began, kept = time.monotonic(), self._sorted.get(board)
                 if kept is None or kept.offset != ranking.offset:
                     if kept and began < kept.rested_at:

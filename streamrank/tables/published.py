@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from streamrank.log.port import COMPACTION_LAG_MS, Log, LogError, Topic, partitions_for
-from streamrank.messages.outputs import Ranking, Rating, Request, rating_prefix
+from streamrank.messages.outputs import Ranking, Rating, Request, rating_prefix, view_key
 
 Table = dict[bytes, bytes]
 Output = TypeVar("Output", Ranking, Rating, Request)
@@ -47,9 +47,20 @@ async def rankings(log: Log, board: str | None = None) -> list[Ranking]:
     """The published ranking of every board, or of one, in order of name."""
     found = []
     for partition in partitions_for(log, board):
-        table, _ = await _ranking_table(log, partition, board)
+        table, _ = await _one_or_all(
+            log, Topic.RANKINGS, partition, None if board is None else board.encode()
+        )
         found += [_decode(Ranking, key, value) for key, value in table.items()]
     return sorted(found, key=lambda ranking: ranking.board)
+
+
+async def views(log: Log, board: str | None = None) -> list[Ranking]:
+    """The published ranking of each view, by board and then by view."""
+    found = []
+    for partition in partitions_for(log, board):
+        table = await read_table(log, Topic.VIEWS, partition, rating_prefix(board))
+        found += [_decode(Ranking, key, value) for key, value in table.items()]
+    return sorted(found, key=lambda ranking: (ranking.board, ranking.view))
 
 
 async def ratings(log: Log, board: str | None = None) -> list[Rating]:
@@ -70,16 +81,21 @@ async def open_requests(log: Log, board: str | None = None) -> list[Request]:
     return [request for request in requests if board in (None, request.board)]
 
 
-async def follow_rankings(log: Log, board: str | None = None) -> AsyncGenerator[Ranking]:
+async def follow_rankings(
+    log: Log, board: str | None = None, view: str | None = None
+) -> AsyncGenerator[Ranking]:
     """The current rankings, then their updates. A slow reader skips to the newer ones.
 
     A board's `offset` never goes back, unless a tombstone withdraws its ranking first.
     """
+    topic, key = Topic.RANKINGS, None if board is None else board.encode()
+    if board is not None and view is not None:
+        topic, key = Topic.VIEWS, view_key(board, view)
     updates: asyncio.Queue[Ranking | Exception] = asyncio.Queue(1)
 
     async def relay(partition: int) -> None:
         try:
-            async with aclosing(_follow_partition(log, partition, board)) as followed:
+            async with aclosing(_follow_partition(log, topic, partition, key)) as followed:
                 async for ranking in followed:
                     await updates.put(ranking)
         except Exception as error:
@@ -98,16 +114,17 @@ async def follow_rankings(log: Log, board: str | None = None) -> AsyncGenerator[
         await asyncio.wait(relays)
 
 
-async def _follow_partition(log: Log, partition: int, board: str | None) -> AsyncGenerator[Ranking]:
-    table, end = await _ranking_table(log, partition, board)
+async def _follow_partition(
+    log: Log, topic: Topic, partition: int, wanted: bytes | None
+) -> AsyncGenerator[Ranking]:
+    table, end = await _one_or_all(log, topic, partition, wanted)
     reached: dict[bytes, int] = {}
     while table:
         name, current = table.popitem()
         if ranking := _ranking_or_warning(name, current):
             reached[name] = ranking.offset
             yield ranking
-    wanted = None if board is None else board.encode()
-    async with aclosing(log.read(Topic.RANKINGS, partition, end)) as batches:
+    async with aclosing(log.read(topic, partition, end)) as batches:
         async for batch in batches:
             newest: dict[bytes, Ranking] = {}
             for key, value in zip(batch.keys, batch.values, strict=True):
@@ -123,10 +140,9 @@ async def _follow_partition(log: Log, partition: int, board: str | None) -> Asyn
                 yield ranking
 
 
-async def _ranking_table(log: Log, partition: int, board: str | None) -> tuple[Table, int]:
-    wanted = (board or "").encode()
-    table, end = await table_and_end(log, Topic.RANKINGS, partition, wanted)
-    return {key: value for key, value in table.items() if board is None or key == wanted}, end
+async def _one_or_all(log: Log, topic: Topic, partition: int, wanted: bytes | None) -> tuple[Table, int]:
+    table, end = await table_and_end(log, topic, partition, wanted or b"")
+    return {key: value for key, value in table.items() if wanted in (None, key)}, end
 
 
 def _ranking_or_warning(key: bytes, value: bytes) -> Ranking | None:

@@ -1,6 +1,8 @@
 """The latest records of a topic that is not a table. They are read only when somebody asks."""
 
 import asyncio
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -10,11 +12,13 @@ from cachetools import FIFOCache
 from streamrank.log.port import Log, Topic
 
 _KEPT_OF_A_PARTITION = 25_000
+_FRESH_S = 0.1
 
 
 @dataclass
 class _Partition:
     position: int = 0
+    read_at: float = -math.inf
     values: FIFOCache[Hashable, bytes] = field(default_factory=lambda: FIFOCache(_KEPT_OF_A_PARTITION))
     reading: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -37,4 +41,12 @@ class Recent:
                 async for batch in self._log.read(self._topic, number, start, end):
                     partition.values.update(map(self._index, batch.keys, batch.values))
                 partition.position = end
+            partition.read_at = time.monotonic()
         return partition.values
+
+    async def find(self, number: int, key: Hashable) -> bytes | None:
+        """A run of keys that are not there costs one read."""
+        partition = self._partitions[number]
+        if key not in partition.values and time.monotonic() - partition.read_at > _FRESH_S:
+            await self.read(number)
+        return partition.values.get(key)

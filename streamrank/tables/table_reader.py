@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 
 import msgspec
@@ -40,12 +40,12 @@ class TableReader:
         self._position = end
 
     @_patiently
-    async def follow(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
-        """For ever. `first` runs between reading each batch and handing it over."""
+    async def follow(self, after: Sequence["TableReader"] = ()) -> None:
+        """For ever. The tables in `after` catch up between reading each batch and handing it over."""
         async with aclosing(self._log.read(*self._where, self._position)) as batches:
             async for batch in batches:
-                if first:
-                    await first()
+                for table in after:
+                    await table.catch_up()
                 self._take_batch(batch)
 
     def _take_batch(self, batch: Batch) -> None:

@@ -53,7 +53,7 @@ async def append_events(log: Log, records: Sequence[bytes]) -> Receipt:
 def prepare(log: Log, records: Sequence[bytes], boards: Sequence[str] | None = None) -> Prepared:
     """A caller that has already checked the records through `codec` passes their `boards`."""
     if boards is None:
-        boards = _checked_boards(records)
+        boards = checked_boards(records)
     keys = {board: board.encode() for board in set(boards)}
     homes = {board: log.partition_for(Topic.EVENTS, key) for board, key in keys.items()}
     if len(keys) == 1 and (board := boards[0]) != EVERY_BOARD:
@@ -109,7 +109,7 @@ def batches(records: Sequence[bytes], size: int) -> Iterator[Sequence[bytes]]:
             start, taken = end, 0
 
 
-def _checked_boards(records: Sequence[bytes]) -> list[str]:
+def checked_boards(records: Sequence[bytes]) -> list[str]:
     boards: list[str] = []
     names: dict[str, str] = {}
     for some in batches(records, _DECODED_BYTES):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 
@@ -17,22 +17,26 @@ Role = Literal["reader", "voter", "admin"]
 ROLES: tuple[Role, ...] = ("reader", "voter", "admin")
 
 _SHORTEST_TOKEN = 16
-_TOKEN = re.compile(rf"(?:(?P<judge>[^:]{{1,100}}):)?(?P<secret>[\w.~+/=-]{{{_SHORTEST_TOKEN},}})", re.ASCII)
+_TOKEN = re.compile(
+    rf"(?:(?P<judge>[^:]{{1,100}}):)?(?P<secret>[\w.~+/=-]{{{_SHORTEST_TOKEN},}})(?:@(?P<pool>[^:]+))?",
+    re.ASCII,
+)
+
+
+class Voter(NamedTuple):
+    # The name that their votes carry.
+    judge: str
+    pool: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
     roles: frozenset[Role] = frozenset()
-    # The name that a voter's votes carry.
-    judge: str | None = None
+    # None for an admin, who may name any judge and any pool.
+    voter: Voter | None = None
 
     def may(self, role: Role) -> bool:
         return role in self.roles or "admin" in self.roles
-
-    @property
-    def fixed_judge(self) -> str | None:
-        """None for an admin, who may name any judge."""
-        return None if "admin" in self.roles else self.judge
 
 
 STRANGER, OWNER = Caller(), Caller(frozenset({"admin"}))
@@ -44,13 +48,17 @@ class Token:
     secret: str
     # Set when the token is one person's.
     judge: str | None = None
+    pool: str | None = None
+
+    def voter(self, visitor: str) -> Voter | None:
+        return Voter(self.judge or f"voter-{visitor}", self.pool) if self.role == "voter" else None
 
 
 class Tokens:
     """Holds no state but the tokens, so every copy of the gateway that has them agrees."""
 
     def __init__(self, given: Mapping[Role, Sequence[str]]) -> None:
-        """Each is TOKEN or, for a voter, NAME:TOKEN."""
+        """Each is TOKEN. A voter's may have NAME: before it and @POOL after it."""
         self._tokens = [_parse(role, text.strip()) for role in ROLES for text in given.get(role, ())]
         if len({token.secret for token in self._tokens}) < len(self._tokens):
             raise StreamrankError("the same token is given twice: each role and each voter needs its own")
@@ -89,8 +97,7 @@ class Tokens:
         return next((token for token in self._tokens if _same(token.secret, secret)), None)
 
     def bearer(self, token: Token) -> Caller:
-        judge = token.judge or f"voter-{self._sign(token, 'bearer')[:12]}"
-        return Caller(frozenset({token.role}), judge if token.role == "voter" else None)
+        return Caller(frozenset({token.role}), token.voter(self._sign(token, "bearer")[:12]))
 
     def cookie(self, token: Token, cookies: Sequence[str]) -> str:
         """A browser keeps the one it has. A new browser is a new voter, unless the token is one person's."""
@@ -100,14 +107,13 @@ class Tokens:
 
     def browser(self, cookies: Sequence[str]) -> Caller:
         roles: set[Role] = set()
-        judge = None
+        voter = None
         for token in self._tokens:
             for cookie in cookies:
                 if self._signed_for(token, cookie):
                     roles.add(token.role)
-                    if token.role == "voter":
-                        judge = token.judge or f"voter-{cookie.partition('.')[0]}"
-        return Caller(frozenset(roles), judge)
+                    voter = token.voter(cookie.partition(".")[0]) or voter
+        return Caller(frozenset(roles), None if "admin" in roles else voter)
 
     def _signed_for(self, token: Token, cookie: str) -> bool:
         visitor, _, signature = cookie.partition(".")
@@ -123,9 +129,9 @@ def _same(first: str, second: str) -> bool:
 
 def _parse(role: Role, text: str) -> Token:
     match = _TOKEN.fullmatch(text)
-    if match is None or (match["judge"] and role != "voter"):
+    if match is None or ((match["judge"] or match["pool"]) and role != "voter"):
         raise StreamrankError(
             f"a token is {_SHORTEST_TOKEN} or more letters, digits or ._~+/=- and only a voter's may "
-            f"start with NAME: (check the {role} token; `openssl rand -hex 16` makes one)"
+            f"have NAME: or @POOL (check the {role} token; `openssl rand -hex 16` makes one)"
         )
-    return Token(role, match["secret"], match["judge"])
+    return Token(role, match["secret"], match["judge"], match["pool"])

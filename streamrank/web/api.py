@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 
-from streamrank.client.connection import MOST_BOARDS, MOST_ENTRIES
+from streamrank.client.connection import MOST_BOARDS, MOST_ENTRIES, UNPUBLISHED
 from streamrank.messages import codec, limits
 from streamrank.messages.events import Event
 from streamrank.messages.outputs import Ranking
@@ -43,6 +43,7 @@ Entity = Annotated[
     str, Query(min_length=1, max_length=limits.NAME_LENGTH, json_schema_extra={"example": "fig"})
 ]
 OnlyEntity = Annotated[str | None, name("Only this entity.")]
+View = Annotated[str | None, name("One of the board's `views`.")]
 Search = Annotated[
     str,
     Query(max_length=limits.NAME_LENGTH, description="Text in the entity or its display name, in any case."),
@@ -69,10 +70,10 @@ async def post_events(request: Request, wait: Wait = 0) -> Response:
 
     With `wait`, it also waits for the rankings that take them into account: see `published`.
     """
-    connection, judge = gateway_of(request).connection, caller_of(request).fixed_judge
+    connection, voter = gateway_of(request).connection, caller_of(request).voter
     records, ids = _records(await request.body()), None
-    if judge is not None:
-        records, ids = await voters.vetted(records, judge, connection.request)
+    if voter:
+        records, ids = await voters.vetted(records, voter, connection)
     sent = await connection.send(records)
     metrics.APPENDED.inc(sent.appended)
     sent.ids = ids
@@ -107,11 +108,12 @@ async def get_ranking(
     limit: Limit = None,
     search: Search = "",
     entity: OnlyEntity = None,
+    view: View = None,
 ) -> Response:
     """The published ranking. `skip`, `limit` and `search` reach every entity, past the leading ones too."""
-    gateway, selection = gateway_of(request), Selection(skip, limit, search, entity)
+    gateway, selection = gateway_of(request), Selection(skip, limit, search, entity, view)
     if selection == Selection():
-        return tagged(request, await _published(gateway, board))
+        return tagged(request, await _published(gateway, board, None))
     return tagged(request, await _selected(gateway, board, selection))
 
 
@@ -127,10 +129,11 @@ async def get_entities(
     limit: Limit = None,
     search: Search = "",
     entity: OnlyEntity = None,
+    view: View = None,
 ) -> Response:
     """The names, descriptions and images of a stretch of the ranking."""
     gateway = gateway_of(request)
-    ranking = await _selected(gateway, board, Selection(skip, limit, search, entity))
+    ranking = await _selected(gateway, board, Selection(skip, limit, search, entity, view))
     return tagged(
         request, gateway.connection.mirror.cards(board, [entry.entity for entry in ranking.entries])
     )
@@ -148,17 +151,19 @@ async def get_offset(request: Request, board: Board, at_least: Number = 0, wait:
     "/boards/{board:name}/updates",
     dependencies=needs("reader"),
     response_class=StreamingResponse,
-    responses=answers(None) | {200: {"content": {"text/event-stream": {}}}},
+    responses=answers(None, 404) | {200: {"content": {"text/event-stream": {}}}},
 )
-async def follow_ranking(request: Request, board: Board, status: bool = False) -> Response:
+async def follow_ranking(request: Request, board: Board, view: View = None, status: bool = False) -> Response:
     """Server-sent events: the ranking now and as it changes, up to ten times a second.
 
     With `status`, an event of that name says every two seconds whether the ranking is `behind` the log.
     """
     gateway = gateway_of(request)
-    await gateway.connection.loaded()
+    (await gateway.connection.loaded()).check_view(board, view)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingResponse(updates(gateway, board, status), media_type="text/event-stream", headers=headers)
+    return StreamingResponse(
+        updates(gateway, board, view, status), media_type="text/event-stream", headers=headers
+    )
 
 
 @router.get(
@@ -166,11 +171,11 @@ async def follow_ranking(request: Request, board: Board, status: bool = False) -
     dependencies=needs("reader"),
     responses=answers(list[NamedSample], 404) | _UNCHANGED,
 )
-async def get_history(request: Request, board: Board) -> Response:
+async def get_history(request: Request, board: Board, view: View = None) -> Response:
     """The leading entities' ratings over time, replayed from the log. It may trail the ranking."""
     gateway = gateway_of(request)
-    await _published(gateway, board)
-    job = Job(gateway.config.log_url, "history", board)
+    await _published(gateway, board, view)
+    job = Job(gateway.config.log_url, "history", board, view)
     return tagged(request, await gateway.replays.answer(job, gateway.connection.mirror.offset(board)))
 
 
@@ -179,15 +184,15 @@ async def get_history(request: Request, board: Board) -> Response:
     dependencies=needs("reader"),
     responses=answers(EntityRecord, 404) | _UNCHANGED,
 )
-async def get_record(request: Request, board: Board, entity: Entity) -> Response:
+async def get_record(request: Request, board: Board, entity: Entity, view: View = None) -> Response:
     """Why an entity stands where it does, replayed from the log. Only an admin gets its `judges`."""
     gateway = gateway_of(request)
-    await _published(gateway, board)
+    await _published(gateway, board, view)
     mirror = gateway.connection.mirror
     if entity not in mirror.ratings.get(board, ()):
         raise HTTPException(404, "the board has no such entity")
     found = await gateway.replays.answer(
-        Job(gateway.config.log_url, "record", board, entity), mirror.offset(board)
+        Job(gateway.config.log_url, "record", board, view, entity), mirror.offset(board)
     )
     record = msgspec.json.decode(found, type=EntityRecord)
     if not caller_of(request).may("admin"):
@@ -210,8 +215,10 @@ def _records(body: bytes) -> list[bytes]:
         raise HTTPException(400, f"not valid JSON: {error}") from None
 
 
-async def _published(gateway: Gateway, board: str) -> bytes:
-    ranking = (await gateway.connection.loaded()).rankings.get(board)
+async def _published(gateway: Gateway, board: str, view: str | None) -> bytes:
+    mirror = await gateway.connection.loaded()
+    mirror.check_view(board, view)
+    ranking = mirror.published(board, view)
     if ranking is None:
         raise _unpublished()
     return ranking
@@ -225,4 +232,4 @@ async def _selected(gateway: Gateway, board: str, selection: Selection) -> Ranki
 
 
 def _unpublished() -> HTTPException:
-    return HTTPException(404, "no ranking is published for this board")
+    return HTTPException(404, UNPUBLISHED)

@@ -28,6 +28,7 @@ class Job(msgspec.Struct, frozen=True):
     log_url: str
     kind: Literal["history", "record", "surplus"]
     board: str
+    view: str | None = None
     # Whose record.
     entity: str = ""
 

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 
 from streamrank.errors import InvalidEvent
 from streamrank.log.port import LogError
+from streamrank.tables.messages import NotInSettings
 from streamrank.tables.writer import InvalidEventAt
 
 logger = logging.getLogger(__name__)
@@ -60,6 +61,10 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(InvalidEvent)
     async def invalid(_: Request, error: InvalidEvent) -> Response:
         return problem(422, str(error), index=error.index if isinstance(error, InvalidEventAt) else None)
+
+    @app.exception_handler(NotInSettings)
+    async def unknown(_: Request, error: NotInSettings) -> Response:
+        return problem(404, str(error))
 
     @app.exception_handler(LogError)
     async def unavailable(_: Request, error: LogError) -> Response:

@@ -27,6 +27,7 @@ class Session(msgspec.Struct):
 
     roles: list[Role]
     judge: str | None
+    pool: str | None
 
 
 class Status(msgspec.Struct):
@@ -111,4 +112,4 @@ for _path in PAGES:
 
 
 def _session(caller: Caller) -> Response:
-    return reply(Session([role for role in ROLES if caller.may(role)], caller.fixed_judge))
+    return reply(Session([role for role in ROLES if caller.may(role)], *(caller.voter or (None, None))))

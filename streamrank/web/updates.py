@@ -13,13 +13,13 @@ from streamrank.web.gateway import Gateway
 _PAUSE_S, _LOOK_S, _KEEP_ALIVE_S, _STATUS_S = 0.1, 1.0, 15.0, 2.0
 
 
-async def updates(gateway: Gateway, board: str, with_status: bool) -> AsyncIterator[bytes]:
+async def updates(gateway: Gateway, board: str, view: str | None, with_status: bool) -> AsyncIterator[bytes]:
     mirror = gateway.connection.mirror
     last: bytes | None = None
     signal_due = time.monotonic() + (0 if with_status else _KEEP_ALIVE_S)
 
     def news() -> bytes | None:
-        return ranking if (ranking := mirror.rankings.get(board)) != last else None
+        return ranking if (ranking := mirror.published(board, view)) != last else None
 
     with metrics.STREAMS.track_inprogress():
         yield b"retry: 1000\n\n"

@@ -6,7 +6,7 @@ import pytest
 from tests.support.tools import missing
 from tests.web.site import TOKEN_ENVIRONMENT, TOKENS, serving
 
-ANN = "ann-0123456789abcdef"
+ANN, EXPERT = "ann-0123456789abcdef", "expert-0123456789abcdef"
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +24,9 @@ def site(log_path):
 @pytest.fixture(scope="session")
 def guarded(site, log_path):
     """A gateway with tokens, on the same log. Its `http` sends none."""
-    variables = TOKEN_ENVIRONMENT | {"STREAMRANK_VOTER_TOKEN": f"{TOKENS['voter']}, ann:{ANN}"}
+    variables = TOKEN_ENVIRONMENT | {
+        "STREAMRANK_VOTER_TOKEN": f"{TOKENS['voter']}, ann:{ANN},eve@example.org:{EXPERT}@experts"
+    }
     with serving("gateway", "--log", log_path, **variables) as running:
         yield running
 

@@ -90,6 +90,17 @@ def entities(board, names, **settings):
     return [{"type": "settings", "board": board, "settings": settings}, *added] if settings else added
 
 
+def tasks(board, prompts, responses):
+    """Each entity gives its one response to every prompt."""
+    events = [{"type": "task", "task": task, "text": text} for task, text in prompts.items()]
+    events += [
+        {"type": "response", "task": task, "entity": name, "text": text}
+        for task in prompts
+        for name, text in responses.items()
+    ]
+    return [event | {"board": board} for event in events]
+
+
 def won(board, winner, loser, **more):
     return {"type": "comparison", "board": board, "a": winner, "b": loser, "outcome": "a", **more}
 

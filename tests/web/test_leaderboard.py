@@ -150,6 +150,22 @@ def test_a_large_board_is_searched_linked_and_followed_past_its_leaders(site, bo
     expect(page.locator("#entries .rank").first).to_have_text("2895")
 
 
+def test_views_have_tabs_and_rows_have_ranges_and_an_axis(site, board, open_page):
+    votes = [won(board, "x", "y")] * 90 + [won(board, "y", "x", tags={"category": "code"})] * 2
+    site.send([*entities(board, [], views={"code": {"category": "code"}}), *votes])
+    page, (best, _) = open_page(site, f"/board?board={board}"), site.ranking(board)["entries"]
+    expect(page.locator("#entries .ranks")).to_have_text(["1", "2"])
+    expect(page.locator("#entries .bounds").first).to_have_text(f"{best['low']:.0f}\u2013{best['high']:.0f}")
+    assert page.locator("#axis span").count() >= 2
+    page.get_by_role("link", name="code").click()
+    expect(page.locator("#entries bdi")).to_have_text(["y", "x"])
+    expect(page.locator("#entries .ranks")).to_have_text(["1\u20132"] * 2)
+    site.send([won(board, "x", "y", tags={"category": "code"})] * 5)
+    expect(page.locator("#entries bdi")).to_have_text(["x", "y"])
+    page.goto(f"{site.url}/board?board={board}&view=math")
+    expect(page.get_by_text("has no view 'math'")).to_be_visible()
+
+
 def test_a_stopped_worker_and_a_changed_token_show(tmp_path, open_page):
     log, (port,), plus = tmp_path / "log.db", free_ports(1), "a+b/c=0123456789abcdef"
     with serving("run", "--log", log) as worker:

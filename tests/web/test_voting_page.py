@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 
 from tests.support.broker import free_ports
 from tests.web.conftest import ANN
-from tests.web.pages import BETWEEN_TAPS_MS, PHONE, answered, is_too_wide, press, standing, titles
-from tests.web.site import TOKEN_ENVIRONMENT, TOKENS, answer, bearer, entities, eventually, serving
+from tests.web.pages import BETWEEN_TAPS_MS, MARKUP, PHONE, answered, is_too_wide, press, standing, titles
+from tests.web.site import TOKEN_ENVIRONMENT, TOKENS, answer, bearer, entities, eventually, serving, tasks
 
 SQUARE = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1 1"><rect width="1" height="1"/></svg>'
 
@@ -268,3 +268,22 @@ def test_a_board_that_does_not_exist_says_so_until_it_does(site, board, open_pag
     expect(page.get_by_text("There is no such board")).to_be_visible()
     site.send(entities(board, 2))
     assert sorted(titles(page)) == ["e000", "e001"]
+
+
+def test_a_task_is_readable_on_a_phone_and_names_nobody(site, guarded, board, open_page):
+    code = "```python\ndef f():\n    return '" + "long" * 60 + "'\n```"
+    table = "|" + " heading |" * 12 + "\n|" + "---|" * 12
+    responses = {"secret-long": f"# Title\n{code}\n{table}\n\n" + "word " * 2000, "secret-short": MARKUP}
+    site.send(tasks(board, {"t": "Write **code**."}, responses))
+    page = open_page(guarded, f"/vote?board={board}#token={TOKENS['voter']}", **PHONE)
+    expect(page.locator("#task strong")).to_have_text("code")
+    expect(page.locator(".card pre .k")).to_have_text(["def", "return"])
+    expect(page.get_by_text(MARKUP)).to_be_attached()
+    cards = page.locator(".card")
+    assert page.locator("#task").bounding_box()["y"] < cards.first.bounding_box()["y"]
+    assert (is_too_wide(page), cards.first.bounding_box()["width"] > 330) == (False, True)
+    assert "secret" not in page.content() + page.evaluate("JSON.stringify(localStorage)")
+    side = "A" if MARKUP in cards.first.inner_text() else "B"
+    page.get_by_text("word word").tap()
+    page.get_by_role("button", name=f"{side} is better").tap()
+    assert standing(site, board, 4) == ["secret-short", "secret-long"]

@@ -1,5 +1,5 @@
 import { Bell, board, boardPath, byId, element, label, pageLink, parameter, pause, percent, queryOf, say, whole } from "./common.js";
-import { read, start } from "./gateway.js";
+import { read, Refusal, start } from "./gateway.js";
 import { drawHistory } from "./history.js";
 import { claimOf } from "./proof.js";
 import { figure, showRecord } from "./record.js";
@@ -7,6 +7,8 @@ import { keepCurrent } from "./replayed.js";
 import { drawTable } from "./table.js";
 
 const PAGE = 100, MOST = 10000, ROWS_ABOVE = 5, SILENCE_MS = 8000, RECONNECT_MS = 1500, TYPING_MS = 200, PAGING_S = 20;
+// After drawing, the page rests this many times as long as that took.
+const REST = 3;
 const REASONS = { proven: "proven", finished: "finished", budget: "budget spent" };
 if (!board) location.replace("/");
 const session = await start("reader");
@@ -27,7 +29,7 @@ function follow() {
     isConnected = false;
     drawState();
     // A stream does not say why it failed. A plain call finds a changed token, or a gateway with too many viewers.
-    await read(boardPath("ranking"), { query: { view } }).then(take, () => {});
+    await read(boardPath("ranking"), { query: { view } }).then(take, showRefusal);
     within(RECONNECT_MS, follow);
   };
   stream?.close();
@@ -50,6 +52,14 @@ function take(ranking) {
   toDraw.ring();
 }
 
+/** The board or the view is gone, or never was. */
+function showRefusal(error) {
+  if (!(error instanceof Refusal)) throw error;
+  byId("published").hidden = true;
+  say("method", `Nothing to show: ${error.message}.`);
+  say("state", "Waiting");
+}
+
 function drawState() {
   const [text, kind] = !isConnected ? ["Reconnecting", "bad"] : isBehind ? ["Behind", "bad"] : !latest ? ["Waiting", ""]
     : [latest.settled ? `Settled: ${REASONS[latest.reason]}` : "Live", "good"];
@@ -57,8 +67,7 @@ function drawState() {
   byId("state").className = `badge ${kind}`;
   say("behind", isConnected && isBehind && "The log holds newer events than this ranking. The worker is stopped or catching up.");
   if (latest || !isConnected) return;
-  const missing = view ? `This board has no view named “${view}”.` : "There is no such board. If it is made later, it opens here.";
-  say("method", isBehind ? "Nothing is published for this board yet." : missing);
+  say("method", isBehind ? "Nothing is published for this board yet." : "There is no such board. If it is made later, it opens here.");
 }
 
 /** The address says what to show: `search`, or the rows around a `rank` or an `entity`. */
@@ -75,28 +84,30 @@ async function stretchOfAddress() {
 async function keepDrawing() {
   for (;;) {
     await toDraw.wait();
-    if (!latest) continue;
-    const address = location.search, shown = stretch ?? (await stretchOfAddress());
-    if (address !== location.search) continue;
-    stretch = shown;
-    const { search, skip, limit } = shown, options = { query: { view, search, skip, limit }, wait: PAGING_S };
-    const ranking = limit ? await read(boardPath("ranking"), options) : latest;
-    if (ranking.entries.some(({ entity }) => !cards.has(entity))) {
-      for (const card of await read(boardPath("entities"), options)) cards.set(card.entity, card);
-    }
-    if (stretch !== shown) continue;
-    const began = performance.now();
-    draw(ranking);
-    // Behind a proxy, the page may have come from a gateway that trails the stream's.
-    const trails = ranking.offset < latest.offset;
-    if (trails) toDraw.ring();
-    await pause(3 * (performance.now() - began) + (trails ? TYPING_MS : 0));
+    if (latest) await fetchAndDraw().catch(showRefusal);
   }
+}
+
+async function fetchAndDraw() {
+  const address = location.search, shown = stretch ?? (await stretchOfAddress());
+  if (address !== location.search) return;
+  stretch = shown;
+  const { search, skip, limit } = shown, options = { query: { view, search, skip, limit }, wait: PAGING_S };
+  const ranking = limit ? await read(boardPath("ranking"), options) : { ...latest, entries: latest.entries.slice(0, latest.settings.published_entries) };
+  if (ranking.entries.some(({ entity }) => !cards.has(entity))) {
+    for (const card of await read(boardPath("entities"), options)) cards.set(card.entity, card);
+  }
+  if (stretch !== shown) return;
+  const began = performance.now();
+  draw(ranking);
+  // Behind a proxy, the rows may have come from a gateway that trails the stream's.
+  const trails = ranking.offset < latest.offset;
+  if (trails) toDraw.ring();
+  await pause(REST * (performance.now() - began) + (trails ? TYPING_MS : 0));
 }
 
 function draw(ranking) {
   const { entries } = ranking, { search, skip, limit, target, lacking } = stretch, claim = claimOf(ranking);
-  for (const { entity, name } of [...latest.entries, ...entries]) if (cards.has(entity)) cards.get(entity).name = name;
   drawState();
   drawHeading(ranking, claim);
   drawTable(ranking, { cardOf, markOf: claim.markOf, target, open: (card) => showRecord(card, () => latest) });
@@ -118,18 +129,19 @@ function drawHeading(ranking, claim) {
     figure("Doubt", hasDoubt ? percent(ranking.doubt) : "–", "of pairs out of order"),
     figure("Proven", claim.headline, claim.note),
   );
-  const cycle = ranking.cycle.map((entity) => label(cardOf(entity)));
-  const controls = Object.keys(ranking.controls ?? {});
+  const cycle = ranking.cycle.map((entity) => label(latest.entries.find((entry) => entry.entity === entity) ?? cardOf(entity)));
+  const controls = Object.keys(ranking.controls);
   const remarks = [
     ranking.error && `This board could not be ranked: ${ranking.error}`,
     ranking.components > 1 && "No votes link the groups yet, so ratings in different groups cannot be compared.",
     cycle.length && `A proven cycle, so no true order exists: ${[...cycle, cycle[0]].join(" beats ")}.`,
-    controls.length && `The ratings are as if ${controls.join(" and ")} were equal.`,
+    !ranking.converged && "The fit did not converge, so these ratings may be far off.",
+    controls.length && `The ratings are as if ${controls.join(" and ")} were the same on both sides.`,
     ranking.reason !== "proven" && ranking.note,
   ];
   byId("remarks").replaceChildren(...remarks.filter(Boolean).map((remark) => element("li", {}, remark)));
   byId("legend").replaceChildren(...(claim.legend ? [element("span", { className: "badge good" }, claim.mark), ` ${claim.legend}`] : []));
-  drawTabs(Object.keys(settings.views ?? {}));
+  drawTabs(Object.keys(settings.views));
 }
 
 function drawTabs(views) {
@@ -185,4 +197,5 @@ byId("more").onclick = () => widen(0, PAGE);
 byId("earlier").onclick = () => widen(Math.min(stretch?.skip, PAGE), 0);
 document.addEventListener("visibilitychange", follow);
 follow();
-await Promise.all([keepDrawing(), followHistory()]);
+keepDrawing();
+followHistory();

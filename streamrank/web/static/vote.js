@@ -151,4 +151,4 @@ byId("dismiss").onclick = () => {
 Object.assign(byId("leaderboard"), { href: pageLink("board", board), hidden: !session.roles.includes("reader") });
 answers.changed = draw;
 draw();
-await ballot.run();
+ballot.run();
