@@ -63,7 +63,7 @@ class LogConnection(Connection):
         if len(receipt) <= _BOARDS_OF_A_JUDGE:
             self._written.update(receipt)
         for request in answered.values():
-            self.dispatcher.answered(request)
+            self.dispatcher.answered(request, receipt[request.board])
         return Sent(len(records), dict(receipt))
 
     async def reached(self, board: str, offset: int, wait: float) -> bool:

@@ -23,6 +23,8 @@ from streamrank.strategies.base import Verdict
 COLUMNS = ("rank", "rating", "low", "high", "comparisons", "component")
 DETAILS = ("name", "description", "image_urls")
 _DIGITS = 6
+# About as many as fit in one record.
+_VIEW_ENTRIES = 5_000
 _NORMAL = NormalDist()
 _NO_ROWS = np.zeros((0, len(COLUMNS)))
 
@@ -59,8 +61,9 @@ class Standings:
         return msgspec.structs.replace(self.heading, entries=entries, proven=proven)
 
     def published(self) -> bytes:
-        """The ranking as its topic holds it."""
-        ranking = self.ranking(self.heading.settings.published_entries)
+        """The ranking as its topic holds it. A view has no rows in the rating table, so it holds more."""
+        leading = self.heading.settings.published_entries
+        ranking = self.ranking(max(leading, _VIEW_ENTRIES) if self.heading.view else leading)
         while len(record := codec.encode(ranking)) > limits.RANKING_BYTES and ranking.entries:
             ranking = self.ranking(len(ranking.entries) // 2)
             ranking.cycle = ranking.cycle[: len(ranking.entries)]

@@ -3,26 +3,23 @@
 import math
 import random
 import time
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from statistics import median
 
 from cachetools import FIFOCache, LRUCache
 
 from streamrank.messages.outputs import Request
 from streamrank.tables.messages import Assignment
 from streamrank.tables.mirror import Mirror, decode_request
+from streamrank.tables.pacing import MOST_PATIENCE_S, Pace
 
 # How long a request is one judge's alone. A room can hold more people than its board has open
 # requests, so they soon share.
 _EXCLUSIVE_S = 2.0
-# Near the end of a budget, the bounds on how long its judge is waited for.
-_LEAST_PATIENCE_S, _MOST_PATIENCE_S = 5.0, 120.0
 # An answered request closes well within this time. One that stays open had its answer rejected.
 _CLOSING_S = 30.0
-_HANDOUTS_KEPT, _SEEN_PAIRS_KEPT, _PACES_KEPT, _ANSWERS_TIMED = 50_000, 200_000, 10_000, 15
+_HANDOUTS_KEPT, _SEEN_PAIRS_KEPT, _PACES_KEPT = 50_000, 200_000, 10_000
 
 
 @dataclass(slots=True)
@@ -46,14 +43,18 @@ class Dispatcher:
         # The turn at which a judge last saw a set of entities, by the hash of board, judge and set.
         self._seen: LRUCache[int, int] = LRUCache(_SEEN_PAIRS_KEPT)
         self._turns = count(1)
-        # By board and pool, the seconds that its latest answers took.
-        self._paces: LRUCache[tuple[str, str], deque[float]] = LRUCache(_PACES_KEPT)
+        # By board and pool, where there is a budget.
+        self._paces: LRUCache[tuple[str, str], Pace] = LRUCache(_PACES_KEPT)
 
     def assign(self, board: str, judge: str | None, pool: str) -> Assignment | None:
         """Never one that the judge had before. Best is a pair that nobody holds and they have not seen."""
-        now = time.monotonic()
+        now, unspent, pace = time.monotonic(), self._mirror.terms(board).unspent.get(pool), None
+        if unspent is not None:
+            pace = self._paces[board, pool] = self._paces.get((board, pool)) or Pace()
+            if not pace.has_room(now, self._mirror.offset(board), unspent):
+                return None
         out = list(self._unanswered(board, pool, now))
-        held_pairs = {each.entities for each in out if now - each.given_at < _MOST_PATIENCE_S}
+        held_pairs = {each.entities for each in out if now - each.given_at < MOST_PATIENCE_S}
 
         def drawbacks(handout: _Handout) -> tuple[bool, int, int]:
             seen = self._seen.get(hash((board, judge, handout.entities)), 0) if judge else 0
@@ -62,14 +63,14 @@ class Dispatcher:
         candidates = []
         for handout in self._fresh(board, pool):
             if not any(drawbacks(handout)):
-                return self._give(handout, judge, now)
+                return self._give(handout, judge, now, pace)
             candidates.append(handout)
         if others := [each for each in out if judge is None or judge not in each.judges]:
-            exclusive = self._exclusive_s(
-                board, pool, sum(len(each.judges) for each in out) + len(candidates)
-            )
+            # A second answer to a request is wasted only if those expected may use the budget up.
+            expected = sum(len(each.judges) for each in out) + len(candidates)
+            exclusive = pace.patience if pace and (unspent or 0) <= 2 * expected else _EXCLUSIVE_S
             candidates += [each for each in others if now - each.given_at >= exclusive]
-        return self._give(min(candidates, key=drawbacks), judge, now) if candidates else None
+        return self._give(min(candidates, key=drawbacks), judge, now, pace) if candidates else None
 
     def held(self, board: str, judge: str, pool: str) -> list[Assignment]:
         """What the judge was given and nobody has answered."""
@@ -81,21 +82,14 @@ class Dispatcher:
         handout = self._handouts.get(request_id.encode())
         return handout.request if handout else self._mirror.request(request_id)
 
-    def answered(self, request: Request) -> None:
+    def answered(self, request: Request, offset: int) -> None:
         """Withholds the request until the processor closes it."""
         handout = self._handouts.setdefault(request.id.encode(), _Handout(request, frozenset(request.shown)))
-        handout.answered_at = time.monotonic()
-        if len(handout.judges) == 1:
-            pace = self._paces.setdefault((request.board, request.pool or ""), deque(maxlen=_ANSWERS_TIMED))
-            pace.append(handout.answered_at - handout.given_at)
-
-    def _exclusive_s(self, board: str, pool: str, expected: int) -> float:
-        """A second answer to a request is wasted only if the `expected` ones may use the budget up."""
-        if self._mirror.terms(board).unspent.get(pool, math.inf) > 2 * expected:
-            return _EXCLUSIVE_S
-        return min(
-            max(2 * median(self._paces.get((board, pool)) or [0]), _LEAST_PATIENCE_S), _MOST_PATIENCE_S
-        )
+        handout.answered_at, pool = time.monotonic(), request.pool or ""
+        unspent = self._mirror.terms(request.board).unspent.get(pool)
+        if unspent is not None and (pace := self._paces.get((request.board, pool))):
+            seconds = handout.answered_at - handout.given_at if len(handout.judges) == 1 else None
+            pace.answered(seconds, offset, unspent)
 
     def _fresh(self, board: str, pool: str) -> Iterator[_Handout]:
         """From a random start, so that several gateways seldom pick the same one."""
@@ -123,10 +117,12 @@ class Dispatcher:
             each in rows and (task is None or mirror.has_text(board, task, each)) for each in request.shown
         )
 
-    def _give(self, handout: _Handout, judge: str | None, now: float) -> Assignment:
+    def _give(self, handout: _Handout, judge: str | None, now: float, pace: Pace | None) -> Assignment:
         request, handout.given_at = handout.request, now
         self._handouts[request.id.encode()] = handout
         handout.judges.append(judge)
+        if pace:
+            pace.gave(now)
         if judge:
             self._seen[hash((request.board, judge, handout.entities))] = next(self._turns)
         return self._assignment(request)
