@@ -135,7 +135,7 @@ class BoardState:
         """
         try:
             return self._propose(self._current(), limit, most_open, pool)
-        except Exception:
+        except BaseException:
             self._derived = None
             raise
 
@@ -204,7 +204,13 @@ class BoardState:
 def standings_of(boards: Sequence[BoardState]) -> Iterator[Standings]:
     """As `standings` on each, but small boards share the work."""
     for some in _in_groups(boards):
-        yield from _standings(some)
+        try:
+            found = _standings(some)
+        except BaseException:
+            for board in some:
+                board._derived = None
+            raise
+        yield from found
         for board in some:
             board.trim()
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from streamrank.arrays import Floats, Ints, Mask, maxima, ratios, sums
 from streamrank.models.anderson import Anderson
+from streamrank.models.interruption import allow_interruption
 from streamrank.models.posterior import Posterior
 
 # The expected variance counts as much as this many entities of known strength.
@@ -170,6 +171,7 @@ def solve(posterior: Posterior, targets: Floats, tolerance: Floats | float) -> t
     error = posterior.totals(residual * direction)
     enough = np.maximum(tolerance**2 * error, 1e-16)
     for _ in range(_MOST_ITERATIONS):
+        allow_interruption()
         if not (going := error > enough).any():
             break
         product = posterior.times(direction)

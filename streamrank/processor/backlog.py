@@ -1,7 +1,9 @@
 """Boards that wait their turn."""
 
 from collections import OrderedDict, deque
-from collections.abc import Callable, Collection, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from itertools import chain
+from math import inf
 
 from streamrank.engine.fold import Fold
 from streamrank.engine.state import BoardState
@@ -9,6 +11,7 @@ from streamrank.processor.lanes import LANES, LIGHT, LIMITS_S, lane_of
 
 # Of a round, the most that goes to the boards named last, and to boards that are only rechecked.
 _LATEST_SHARE, _RECHECK_SHARE = 0.1, 0.2
+_RETRY_GROUPS = 8
 
 
 class Backlog:
@@ -29,12 +32,16 @@ class Backlog:
         # The boards of each lane's last round, until it is done; and those that came up meanwhile.
         self._taken: list[Collection[str]] = [() for _ in LANES]
         self._held: set[str] = set()
+        # The boards of rounds that were broken off, in smaller groups. They get every other round.
+        self._retries: deque[Collection[str]] = deque()
+        self._may_retry = True
 
     def __len__(self) -> int:
-        return sum(map(len, self._changed)) + len(self._unchecked) + len(self._held)
+        return sum(map(len, (*self._changed, *self._retries))) + len(self._unchecked) + len(self._held)
 
     def has_work(self, lane: int) -> bool:
-        return bool(self._changed[lane] or (lane == LIGHT and (self._unchecked or self._sweep_is_due)))
+        is_due = self._unchecked or self._sweep_is_due or self._retries
+        return bool(self._changed[lane] or (lane == LIGHT and is_due))
 
     def add(self, boards: Collection[str]) -> None:
         self._changed[LIGHT].update(dict.fromkeys(boards))
@@ -47,7 +54,13 @@ class Backlog:
     def take_round(self, lane: int, share: float = 1.0) -> list[BoardState]:
         """`share` is the part of a full round of the first lane that this partition may have."""
         taken: dict[str, BoardState] = {}
-        if lane == LIGHT:
+        if lane != LIGHT:
+            self._take(lane, _oldest(self._changed[lane]), 0, taken)
+        elif self._retries and self._may_retry:
+            self._may_retry = False
+            self._take(LIGHT, iter(self._retries.popleft()), inf, taken)
+        else:
+            self._may_retry = True
             if self._sweep_is_due and not self._unchecked:
                 self._unchecked, self._sweep_is_due = OrderedDict.fromkeys(self._fold.names()), False
             for names, part in (
@@ -56,10 +69,14 @@ class Backlog:
                 (_oldest(self._unchecked), _RECHECK_SHARE),
             ):
                 self._take(LIGHT, names, part * share, taken)
-        else:
-            self._take(lane, _oldest(self._changed[lane]), 0, taken)
         self._taken[lane] = taken.keys()
         return list(taken.values())
+
+    def retry(self, boards: Sequence[BoardState]) -> None:
+        """For a round that was broken off. Its slow board is soon alone, and then moves to another lane."""
+        names = [board.name for board in boards]
+        groups = (dict.fromkeys(names[start::_RETRY_GROUPS]) for start in range(_RETRY_GROUPS))
+        self._retries += filter(None, groups)
 
     def done(self, lane: int) -> None:
         self._taken[lane] = ()
@@ -90,7 +107,7 @@ class Backlog:
                 return
 
     def is_busy(self, name: str) -> bool:
-        return name in self._in_thread or any(name in names for names in self._taken)
+        return name in self._in_thread or any(name in names for names in chain(self._taken, self._retries))
 
     def _latest_changed(self) -> Iterator[str]:
         changed = self._changed[LIGHT]

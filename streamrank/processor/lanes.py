@@ -8,20 +8,31 @@ import threading
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from math import inf
 from time import thread_time
+from typing import NamedTuple
 
 from streamrank.engine.state import BoardState
+from streamrank.models.interruption import Interrupted, interrupting
 
 # The most seconds that a board of each lane but the last is expected to take.
 LIMITS_S = (0.05, 0.5, 5.0)
 LANES = range(len(LIMITS_S) + 1)
 LIGHT = 0
+# A few valid votes can make a fit slow. After this much processor time, a round is broken off.
+_ALLOWED_S = (0.3, 1.5, 10.0, inf)
 
 # Rough figures do: they only have to place a board until it has been timed.
 _S_A_BOARD, _S_AN_ENTITY, _S_A_PAIR = 1e-4, 1e-4, 2e-7
 _WORTH_REMEMBERING_S = 0.002
 
 Work = Callable[[Sequence[BoardState]], None]
+
+
+class Round(NamedTuple):
+    # Of processor time.
+    seconds: float = 0.0
+    is_finished: bool = True
 
 
 def lane_of(seconds: float) -> int:
@@ -73,29 +84,35 @@ class Lanes:
             for name in timed.keys() & boards:
                 del timed[name]
 
-    async def run(self, lane: int, kind: str, work: Work, boards: Sequence[BoardState]) -> float:
-        """Gives the seconds of processor time taken."""
-        if not boards:
-            return 0.0
-        names, took = [board.name for board in boards], 0.0
+    async def run(self, lane: int, kind: str, work: Work, boards: Sequence[BoardState]) -> Round:
+        names, outcome = [board.name for board in boards], Round()
 
         def job() -> None:
-            nonlocal took
+            nonlocal outcome
             started = thread_time()
-            work(boards)
-            took = thread_time() - started
+            try:
+                with interrupting(lambda: thread_time() - started > _ALLOWED_S[lane]):
+                    work(boards)
+                outcome = Round(thread_time() - started)
+            except Interrupted:
+                outcome = Round(thread_time() - started, is_finished=False)
 
+        if not boards:
+            return outcome
         if lane == LIGHT:
             job()
         else:
             self.in_thread.update(names)
             await self._threads.run(lane, job)
             self.in_thread.difference_update(names)
-        # A slow board makes its whole round look slow. Their next rounds are smaller, until it is alone.
-        timed = self._timed[kind]
-        if took > _WORTH_REMEMBERING_S * len(names):
-            timed.update(dict.fromkeys(names, took / len(names)))
+        self._remember(self._timed[kind], names, outcome.seconds / len(names))
+        return outcome
+
+    @staticmethod
+    def _remember(timed: dict[str, float], names: list[str], each: float) -> None:
+        """A slow round makes its boards' next rounds smaller. Only a board that ran alone changes lanes."""
+        if each > _WORTH_REMEMBERING_S:
+            timed.update(dict.fromkeys(names, each if len(names) == 1 else min(each, LIMITS_S[LIGHT] / 4)))
         elif timed:
             for name in names:
                 timed.pop(name, None)
-        return took

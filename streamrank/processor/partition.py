@@ -10,15 +10,17 @@ from contextlib import aclosing
 from functools import partial
 
 from streamrank.engine.replay import new_fold
+from streamrank.engine.state import BoardState
 from streamrank.engine.strays import sort_out
 from streamrank.log.port import Batch, EventsGone, Log, LogError, Topic
 from streamrank.memory import release_freed_memory
 from streamrank.messages.events import EVERY_BOARD
 from streamrank.processor import metrics
+from streamrank.processor.backlog import Backlog
 from streamrank.processor.checkpoints import Checkpoints
 from streamrank.processor.forwarder import COPIED_KEY, Forwarder
 from streamrank.processor.identity import Identity, Landmark
-from streamrank.processor.lanes import LIGHT, Lanes, Threads
+from streamrank.processor.lanes import LIGHT, Lanes, Threads, Work
 from streamrank.processor.outbox import Outbox, Outputs
 from streamrank.processor.proposer import Proposer
 from streamrank.processor.publisher import Publisher
@@ -101,8 +103,8 @@ class Partition:
         if not outbox:
             if lane == LIGHT and publisher.ended:
                 publisher.withdraw_ended()
-            boards = publisher.backlog.take_round(lane, share)
-            took = await self._lanes.run(lane, "publish", partial(publisher.publish, outbox), boards)
+            work = partial(publisher.publish, outbox)
+            _, took = await self._round(publisher.backlog, lane, share, "publish", work)
             self._offer_held()
         # Whoever sees a ranking can then tell whether a record up to its offset was rejected.
         await self.rejects.outbox.flush()
@@ -116,8 +118,7 @@ class Partition:
         await proposer.outbox.flush()
         if not self.synchronised:
             return 0.0
-        boards = proposer.backlog.take_round(lane, share)
-        took = await self._lanes.run(lane, "propose", proposer.fill, boards)
+        boards, took = await self._round(proposer.backlog, lane, share, "propose", proposer.fill)
         proposer.send(boards, now)
         proposer.backlog.done(lane)
         self._offer_held()
@@ -135,6 +136,15 @@ class Partition:
         if await self._outputs.disturbed():
             metrics.REPAIRS.inc()
             self.synchronised = False
+
+    async def _round(
+        self, backlog: Backlog, lane: int, share: float, kind: str, work: Work
+    ) -> tuple[list[BoardState], float]:
+        boards = backlog.take_round(lane, share)
+        seconds, is_finished = await self._lanes.run(lane, kind, work, boards)
+        if not is_finished:
+            backlog.retry(boards)
+        return boards, seconds
 
     async def _restore(self) -> None:
         await self.rejects.load()

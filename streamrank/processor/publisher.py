@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import filterfalse, islice
 from typing import Any
@@ -115,27 +115,47 @@ class Publisher:
         views: list[Record] = []
         rows: list[Record] = []
         rankings: list[Record] = []
-        with metrics.FIT_SECONDS.time():
-            for board, standings in zip(boards, standings_of(boards), strict=True):
-                heading, record = standings.heading, standings.published()
-                if heading.settings.views or heading.board in self._views:
-                    views += self._changed_views(board)
-                if heading.error:
-                    metrics.FIT_FAILURES.inc()
-                    if heading.board not in self._failing:
-                        _logger.error("board %r could not be ranked: %s", heading.board, heading.error)
-                    self._failing.add(heading.board)
-                else:
-                    self._failing.discard(heading.board)
-                    rows += self._changed_rows(standings)
-                if self._ranking_hashes.get(heading.board) != hash(record):
-                    self._ranking_hashes[heading.board] = hash(record)
-                    rankings.append((heading.board.encode(), record))
-                if heading.unjoined_clicks or heading.board in self.unjoined_clicks:
-                    self.unjoined_clicks[heading.board] = heading.unjoined_clicks
-        outbox.add(Topic.RATINGS, rows)
-        outbox.add(Topic.VIEWS, views)
-        outbox.add(Topic.RANKINGS, rankings)
+        try:
+            with metrics.FIT_SECONDS.time():
+                for board, standings in self._ranked(boards):
+                    heading, record = standings.heading, standings.published()
+                    if heading.settings.views or board.name in self._views:
+                        views += self._changed_views(board)
+                    if heading.error:
+                        self._report_failure(board.name, heading.error)
+                    else:
+                        self._failing.discard(board.name)
+                        rows += self._changed_rows(standings)
+                    if self._ranking_hashes.get(board.name) != hash(record):
+                        self._ranking_hashes[board.name] = hash(record)
+                        rankings.append((board.name.encode(), record))
+                    if heading.unjoined_clicks or board.name in self.unjoined_clicks:
+                        self.unjoined_clicks[board.name] = heading.unjoined_clicks
+        finally:
+            # The boards before an interruption are already noted as published.
+            outbox.add(Topic.RATINGS, rows)
+            outbox.add(Topic.VIEWS, views)
+            outbox.add(Topic.RANKINGS, rankings)
+
+    def _ranked(self, boards: Sequence[BoardState]) -> Iterator[tuple[BoardState, Standings]]:
+        """A board that fails before it has even a heading keeps its last ranking, and stops no other."""
+        done = 0
+        try:
+            for standings in standings_of(boards):
+                yield boards[done], standings
+                done += 1
+        except Exception as error:
+            if len(boards) == 1:
+                self._report_failure(boards[0].name, repr(error))
+            else:
+                for board in boards[done:]:
+                    yield from self._ranked([board])
+
+    def _report_failure(self, board: str, cause: str) -> None:
+        metrics.FIT_FAILURES.inc()
+        if board not in self._failing:
+            self._failing.add(board)
+            _logger.error("board %r could not be ranked: %s", board, cause)
 
     def _changed_views(self, board: BoardState) -> list[Record]:
         views = board.views()

@@ -5,6 +5,7 @@ from collections.abc import Generator, Sequence
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
+from streamrank.models.interruption import allow_interruption
 from streamrank.strategies.answers import last_skipped
 from streamrank.strategies.base import Evidence, Question
 
@@ -33,6 +34,7 @@ class Run(Generic[T]):
     def advance(self) -> T | None:
         """The script's result, once it has one."""
         while self.result is None:
+            allow_interruption()
             while self._unanswered:
                 if (winner := self._answers.take(self._unanswered[0])) is None:
                     return None

@@ -38,6 +38,11 @@ def slow_fit():
     return burst()[1], [settings(weigh_judges=True, side_bias=True)]
 
 
+def slow_small_board():
+    votes = [vote(str(n), str(n + 1), judge=f"j{n % 7}", weight=random.choice([1, 1e9])) for n in range(60)]
+    return [], [settings(weigh_judges=True, side_bias=True), *votes]
+
+
 def many_boards():
     return [], [vote("A", "B", board=f"b{n}", judge="j") for n in range(100_000)]
 
@@ -80,6 +85,7 @@ CASES = {
     "10,000 open requests for lists of 50": many_long_requests,
     "a fit of 200,000 entities, with judges weighed": slow_fit,
     "a million votes sent at once, which are ahead of it in the log": burst,
+    "60 votes that are hard to fit": slow_small_board,
     "100,000 new boards": many_boards,
     "a `*` retraction on 100,000 boards": retraction_on_every_board,
 }

@@ -4,7 +4,7 @@ import asyncio
 import subprocess
 import sys
 import threading
-from itertools import pairwise
+from random import Random
 
 import orjson
 import pytest
@@ -44,11 +44,12 @@ async def test_a_board_that_never_finishes_holds_up_no_other_on_its_partition(lo
         return await append_events(log, [orjson.dumps(each) for each in events])
 
     monkeypatch.setattr(STRATEGIES["similar"], step, stuck)
-    chain = [vote(str(a), str(b), board="large") for a, b in pairwise(range(1000))]
+    random = Random(0)
+    votes = [vote(*map(str, random.sample(range(1000), 2)), board="large") for _ in range(5000)]
     async with opened(log_url, create=True) as log, processing(log) as processor:
-        await send(settings("large", strategy="similar"), *chain)
+        await send(settings("large", strategy="similar"), *votes)
         await until(lambda: asyncio.sleep(0, is_stuck.is_set()))
-        receipt = await send(*chain * 5, event("retraction", "*", of_judge="j"), vote("A", "B"))
+        receipt = await send(*votes, event("retraction", "*", of_judge="j"), vote("A", "B"))
         await ranking_at(log, "b", receipt["b"])
         await until(lambda: published.open_requests(log, "b"))
         assert processor.ready

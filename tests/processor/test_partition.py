@@ -1,9 +1,11 @@
+import threading
 from random import Random
 
 import orjson
 import pytest
 
 from streamrank.log.port import LogError, Topic
+from streamrank.models.interruption import allow_interruption
 from streamrank.processor.backlog import Backlog
 from streamrank.processor.checkpoints import MANIFEST_KEY
 from streamrank.processor.lanes import LIGHT
@@ -12,8 +14,8 @@ from streamrank.processor.tuning import Tuning
 from streamrank.strategies import STRATEGIES
 from tests.support.events import event, settings, vote
 from tests.support.faulty_log import FaultyLog
-from tests.support.outcome import drain
-from tests.support.traffic import folded
+from tests.support.outcome import assert_tables_match, drain
+from tests.support.traffic import folded, rankings_of
 
 ENTITIES = [event("entity", entity=name) for name in "ABCDE"]
 
@@ -205,3 +207,37 @@ async def test_a_strategy_that_fails_to_propose_stops_no_other_board(log, monkey
     assert {request["board"] for request in sent(log)} == {"b"}
     assert log.table(Topic.RANKINGS).keys() == {b"b", b"bad"}
     assert caplog.text.count("board 'bad': its strategy failed") == 1
+
+
+@pytest.mark.parametrize("step", ["verdict", "propose"])
+async def test_a_small_board_that_proves_slow_leaves_the_lane_of_the_others(log, monkeypatch, step):
+    def endless_in_the_loop(*arguments):
+        while threading.current_thread() is threading.main_thread():
+            allow_interruption()
+        return original(*arguments)
+
+    original = getattr(STRATEGIES["similar"], step)
+    monkeypatch.setattr(STRATEGIES["similar"], step, endless_in_the_loop)
+    votes = [vote("A", "B", board=f"b{n}") for n in range(40)]
+    owner = await settle(log)
+    log.put(Topic.EVENTS, 0, [(None, orjson.dumps(e)) for e in [*votes, settings("b7", strategy="similar")]])
+    await owner.inspect(thoroughly=False)
+    await owner.catch_up()
+    while owner.has_news(LIGHT) or owner.proposer.has_work(LIGHT, 0):
+        await owner.publish()
+        await owner.propose(0)
+    others = {each["board"] for each in votes} - {"b7"}
+    assert {key.decode() for key in log.table(Topic.RANKINGS)} >= others
+    assert {request["board"] for request in sent(log)} == others
+    await drain(owner)
+    monkeypatch.undo()
+    assert_tables_match(log.table(Topic.RANKINGS), log.table(Topic.RATINGS), rankings_of(owner.fold))
+    assert "b7" in {request["board"] for request in sent(log)}
+
+
+@pytest.mark.parametrize("step", ["__init__", "verdict"])
+async def test_a_strategy_that_fails_to_rank_stops_no_other_board(log, monkeypatch, caplog, step):
+    monkeypatch.setattr(STRATEGIES["similar"], step, lambda *_: [][0])
+    await settle(log, settings("bad", strategy="similar"), vote("A", "B", board="bad"), vote("A", "B"))
+    assert orjson.loads(log.table(Topic.RANKINGS)[b"b"])["entities"] == 2
+    assert caplog.text.count("board 'bad' could not be ranked: IndexError") == 1
