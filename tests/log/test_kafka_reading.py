@@ -1,15 +1,17 @@
 """Records as other clients write them, read through the port and through an aiokafka consumer."""
 
 import gc
+import random
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.default_records import DefaultRecordBase, DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from streamrank.log.kafka import fetch_in_batches
 from streamrank.log.kafka.columns import unpack
+from streamrank.log.kafka.reading import _fetch
 from streamrank.log.port import Batch, LogError, Topic
 from tests.support.topics import administering, read_all, until
 
@@ -143,3 +145,16 @@ async def test_a_fetch_is_freed_without_the_garbage_collector(kafka_log):
         assert sum(type(each) is PartitionRecords for each in gc.get_objects()) == before
     finally:
         gc.enable()
+
+
+async def test_outputs_are_gzipped_where_that_helps_and_a_plain_consumer_reads_them(kafka, kafka_log):
+    rows = [(b"k%d" % number, b'{"rating":%d}' % number if number % 9 else None) for number in range(3_000)]
+    noise, topic = [(b"noise", random.Random(0).randbytes(900_000))], kafka_log.address.topic("ratings")
+    for records in (rows, noise):
+        await kafka_log.append(Topic.RATINGS, 0, records)
+    stored = (await _fetch(kafka_log._cluster, topic, 0, 0))._records
+    codecs = [stored.next_batch().compression_type for _ in range(2)]
+    assert codecs == [DefaultRecordBase.CODEC_GZIP, DefaultRecordBase.CODEC_NONE]
+    async with AIOKafkaConsumer(topic, bootstrap_servers=kafka, auto_offset_reset="earliest") as consumer:
+        messages = [await consumer.getone() for _ in rows + noise]
+    assert [(message.key, message.value) for message in messages] == rows + noise

@@ -86,6 +86,10 @@ class KafkaLog(BaseLog):
 
     def _producer(self, topic: Topic, partition: int) -> PartitionProducer:
         if (topic, partition) not in self._producers:
-            producer = PartitionProducer(self._cluster, self.address.topic(topic), partition)
+            # Events are read again at every replay, and checkpoints are compressed already.
+            compress = topic not in (Topic.EVENTS, Topic.CHECKPOINTS)
+            producer = PartitionProducer(
+                self._cluster, self.address.topic(topic), partition, compress=compress
+            )
             self._producers[topic, partition] = producer
         return self._producers[topic, partition]

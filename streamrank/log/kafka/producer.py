@@ -1,16 +1,19 @@
 """An idempotent producer for one partition, which builds whole record batches and pipelines them."""
 
 import asyncio
+import struct
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
+import cramjam
 from aiokafka import errors
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.protocol.transaction import InitProducerIdRequest
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.default_records import DefaultRecordBase, DefaultRecordBatchBuilder
+from aiokafka.record.util import calc_crc32c
 
 from streamrank.log.group_commit import GroupCommit
 from streamrank.log.kafka.cluster import BROKER_TIMEOUT_MS, Cluster, check
@@ -31,12 +34,15 @@ _FORGOTTEN = {
     errors.UnknownProducerId.errno,
 }
 
+# A smaller batch gains too little from compression.
+_COMPRESS_FROM = 1_000
+
 _Built = tuple[bytes, int]
 
 
 class PartitionProducer:
-    def __init__(self, cluster: Cluster, topic: str, partition: int) -> None:
-        self._cluster, self._topic, self._partition = cluster, topic, partition
+    def __init__(self, cluster: Cluster, topic: str, partition: int, *, compress: bool = False) -> None:
+        self._cluster, self._topic, self._partition, self._compress = cluster, topic, partition, compress
         self._identity: tuple[int, int] | None = None
         self._sequence = 0
         self.commits = GroupCommit(self._write)
@@ -87,7 +93,8 @@ class PartitionProducer:
                     break
                 count += 1
             self._sequence = (self._sequence + count) % _SEQUENCES
-            yield builder.build(), count
+            data = builder.build()
+            yield _gzipped(data) if self._compress and len(data) >= _COMPRESS_FROM else data, count
 
     async def _send(self, window: list[_Built]) -> list[range]:
         """Safe to repeat: the broker answers a batch that it already has with the first offsets."""
@@ -114,3 +121,19 @@ class PartitionProducer:
         if code == errors.MessageSizeTooLargeError.errno:
             raise LogError(f"topic {self._topic} needs a max.message.bytes of at least {MAX_BATCH_BYTES}")
         check(code, f"write to {self._topic}")
+
+
+def _gzipped(batch: bytes) -> bytes:
+    """Gzip is the one codec that every client reads without a further library.
+
+    aiokafka's builder offers only level 9, which is many times slower and saves little more.
+    """
+    layout, start = DefaultRecordBase, DefaultRecordBase.HEADER_STRUCT.size
+    packed = bytearray(batch[:start])
+    packed += memoryview(cramjam.gzip.compress(memoryview(batch)[start:], level=1))
+    if len(packed) >= len(batch):
+        return batch
+    struct.pack_into(">i", packed, layout.AFTER_LEN_OFFSET - 4, len(packed) - layout.AFTER_LEN_OFFSET)
+    struct.pack_into(">h", packed, layout.ATTRIBUTES_OFFSET, layout.CODEC_GZIP)
+    struct.pack_into(">I", packed, layout.CRC_OFFSET, calc_crc32c(packed[layout.ATTRIBUTES_OFFSET :]))
+    return bytes(packed)
