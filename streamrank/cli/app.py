@@ -2,7 +2,18 @@
 
 import typer
 
-from streamrank.cli import auditing, demo, explain, pruning, ranking, serve, simulate, transfer, vote
+from streamrank.cli import (
+    auditing,
+    demo,
+    evaluate,
+    explain,
+    pruning,
+    ranking,
+    serve,
+    simulate,
+    transfer,
+    vote,
+)
 
 app = typer.Typer(
     help="Rankings from noisy comparisons, rebuilt and audited from an append-only log.",
@@ -24,6 +35,7 @@ app.command()(ranking.rank)
 app.command()(ranking.show)
 app.command()(ranking.replay)
 app.command()(auditing.audit)
+app.command()(evaluate.evaluate)
 app.command()(explain.explain)
 app.command()(explain.judges)
 app.command()(explain.diff)

@@ -4,5 +4,6 @@ from streamrank.client.asynchronous import AsyncClient
 from streamrank.client.blocking import Client
 from streamrank.client.judging import TIE
 from streamrank.tables.messages import Assignment, BoardSummary, Card, Sent
+from streamrank.tables.rerank import Reranked
 
-__all__ = ["TIE", "Assignment", "AsyncClient", "BoardSummary", "Card", "Client", "Sent"]
+__all__ = ["TIE", "Assignment", "AsyncClient", "BoardSummary", "Card", "Client", "Reranked", "Sent"]

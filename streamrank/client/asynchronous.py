@@ -27,6 +27,7 @@ from streamrank.messages.jsonbytes import dumps
 from streamrank.messages.outputs import Ranking
 from streamrank.tables import writer
 from streamrank.tables.messages import Assignment, BoardSummary, Selection, Sent
+from streamrank.tables.rerank import Reranked, checked
 
 Result = TypeVar("Result")
 # Well under the gateway's limit for a body.
@@ -105,6 +106,18 @@ class AsyncClient:
         return await self._retrying(
             partial(self._connection.ranking, board, Selection(skip, limit, search, view=view))
         )
+
+    async def rerank(
+        self, board: str, candidates: Iterable[str | int], *, explore: float = 0.0, seed: int | None = None
+    ) -> Reranked:
+        """The candidates, best first. What the board cannot compare stays in the order given.
+
+        With `explore`, uncertain entities get their chance, and 1 suits most uses. `seed` repeats its luck.
+        """
+        asked = checked(candidates, explore, seed)
+        if reranker := self._connection.reranker(board):
+            return reranker.rerank(asked)
+        return await self._retrying(partial(self._connection.rerank, board, asked))
 
     async def follow(self, board: str, *, view: str | None = None) -> AsyncGenerator[Ranking]:
         """The ranking now and as it changes, through any outage. A slow reader skips to the newer ones."""

@@ -1,6 +1,6 @@
 """The client for code that is not async."""
 
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, aclosing
 from functools import partial, wraps
@@ -11,6 +11,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from streamrank.client.asynchronous import AsyncClient
 from streamrank.messages.outputs import Ranking
+from streamrank.tables.rerank import Reranked, checked
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -51,6 +52,15 @@ class Client:
     next = _blocking(AsyncClient.next)
     answer = _blocking(AsyncClient.answer)
     judge = _blocking(AsyncClient.judge)
+
+    def rerank(
+        self, board: str, candidates: Iterable[str | int], *, explore: float = 0.0, seed: int | None = None
+    ) -> Reranked:
+        """As `AsyncClient.rerank`. Where the ranking is at hand, it runs on the caller's thread."""
+        asked = checked(candidates, explore, seed)
+        if reranker := self._client._connection.reranker(board):
+            return reranker.rerank(asked)
+        return self._run(partial(self._client.rerank, board, asked.candidates, explore=explore, seed=seed))
 
     def follow(self, board: str, *, view: str | None = None) -> Iterator[Ranking]:
         """The ranking now and as it changes, through any outage. A slow reader skips to the newer ones."""

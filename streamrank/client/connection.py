@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from streamrank.messages.outputs import Ranking
 from streamrank.tables.messages import Assignment, Boards, Selection, Sent
+from streamrank.tables.rerank import Candidates, Reranked, Reranker
 
 # The longest that one call waits for something to happen.
 LONGEST_WAIT_S = 30
@@ -25,6 +26,11 @@ class Connection(Protocol):
     async def boards(self, search: str, skip: int, limit: int) -> Boards: ...
 
     async def ranking(self, board: str, selection: Selection) -> Ranking | None: ...
+
+    def reranker(self, board: str) -> Reranker | None:
+        """One that can serve now, without waiting. Any thread may ask."""
+
+    async def rerank(self, board: str, asked: Candidates) -> Reranked: ...
 
     def follow(self, board: str, view: str | None) -> AsyncGenerator[Ranking]: ...
 

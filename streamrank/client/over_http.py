@@ -10,10 +10,12 @@ import msgspec
 from httpx_sse import aconnect_sse
 
 from streamrank.client.connection import LONGEST_WAIT_S, UNPUBLISHED, Connection, Offer
+from streamrank.client.copies import Fetched
 from streamrank.errors import StreamrankError
 from streamrank.log.port import LogUnavailable
 from streamrank.messages.outputs import Ranking
 from streamrank.tables.messages import Assignment, Boards, Selection, Sent
+from streamrank.tables.rerank import Candidates, Reranked, Reranker
 
 _PASSING = frozenset({429, 502, 503, 504})
 
@@ -34,15 +36,15 @@ class HttpConnection(Connection):
             timeout=httpx.Timeout(2 * LONGEST_WAIT_S, connect=10),
             limits=httpx.Limits(max_connections=None),
         )
+        self._copies = Fetched(self.ranking)
 
     async def send(self, records: Sequence[bytes]) -> Sent:
-        body, headers = b"[%b]" % b",".join(records), {"Content-Type": "application/json"}
-        with _reaching():
-            response = await self._http.post("/v1/events", content=body, headers=headers)
+        response = await self._post("/v1/events", b"[%b]" % b",".join(records))
         return msgspec.json.decode(_checked(response).content, type=Sent)
 
     async def reached(self, board: str, offset: int, wait: float) -> bool:
         response = await self._get(_path(board, "offset"), at_least=offset, wait=wait)
+        self._copies.outdate(board, offset)
         return bool(_checked(response).json()["reached"])
 
     async def boards(self, search: str, skip: int, limit: int) -> Boards:
@@ -54,6 +56,15 @@ class HttpConnection(Connection):
         if response.status_code == 404 and UNPUBLISHED in response.text:
             return None
         return msgspec.json.decode(_checked(response).content, type=Ranking)
+
+    def reranker(self, board: str) -> Reranker | None:
+        return self._copies.at_hand(board)
+
+    async def rerank(self, board: str, asked: Candidates) -> Reranked:
+        if reranker := await self._copies.get(board):
+            return reranker.rerank(asked)
+        response = await self._post(_path(board, "rerank"), msgspec.json.encode(asked))
+        return msgspec.json.decode(_checked(response).content, type=Reranked)
 
     async def follow(self, board: str, view: str | None) -> AsyncGenerator[Ranking]:
         query = {} if view is None else {"view": view}
@@ -79,6 +90,10 @@ class HttpConnection(Connection):
 
     async def close(self) -> None:
         await self._http.aclose()
+
+    async def _post(self, path: str, body: bytes) -> httpx.Response:
+        with _reaching():
+            return await self._http.post(path, content=body, headers={"Content-Type": "application/json"})
 
     async def _get(self, path: str, **query: Any) -> httpx.Response:
         with _reaching():

@@ -7,6 +7,7 @@ from functools import cached_property
 from cachetools import LRUCache
 
 from streamrank.client.connection import Connection, Offer
+from streamrank.client.copies import Mirrored
 from streamrank.log.port import Log, LogUnavailable, Topic, home
 from streamrank.messages import codec
 from streamrank.messages.outputs import Ranking, Reject, Request
@@ -16,6 +17,7 @@ from streamrank.tables.messages import Assignment, Boards, NotInSettings, Select
 from streamrank.tables.mirror import Mirror
 from streamrank.tables.pagination import Pager
 from streamrank.tables.recent import Recent
+from streamrank.tables.rerank import Candidates, Reranked, Reranker
 
 # A batch for more boards is a producer's, and is spared the bookkeeping.
 _BOARDS_OF_A_JUDGE = 1_000
@@ -44,6 +46,10 @@ class LogConnection(Connection):
     @cached_property
     def _pager(self) -> Pager:
         return Pager(self.mirror)
+
+    @cached_property
+    def _copies(self) -> Mirrored:
+        return Mirrored(self.mirror)
 
     async def loaded(self) -> Mirror:
         mirror = self.mirror
@@ -77,6 +83,13 @@ class LogConnection(Connection):
     async def ranking(self, board: str, selection: Selection) -> Ranking | None:
         await self.loaded()
         return await self._pager.page(board, selection)
+
+    def reranker(self, board: str) -> Reranker | None:
+        return self._copies.at_hand(board) if self._mirror and self._mirror.ready else None
+
+    async def rerank(self, board: str, asked: Candidates) -> Reranked:
+        await self.loaded()
+        return self._copies.at_hand(board).rerank(asked)
 
     async def follow(self, board: str, view: str | None) -> AsyncGenerator[Ranking]:
         (await self.loaded()).check_view(board, view)

@@ -6,7 +6,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,7 @@ from streamrank.messages.codec import UNREADABLE
 if TYPE_CHECKING:
     from streamrank.files.table import Table
 
-__all__ = ["Source", "read_source"]
+__all__ = ["Source", "naming_faults", "read_source", "unpacked"]
 
 _POSTGRES = re.compile(r"postgres(ql)?(\+\w+)?://")
 _GZIP, _ZIP, _PARQUET, _SQLITE = b"\x1f\x8b", b"PK\x03\x04", b"PAR1", b"SQLite format 3\0"
@@ -46,12 +46,22 @@ def read_source(source: Any, options: ReadOptions, *, with_ids: bool, default_bo
     """
     # Each reader is imported where it is needed, so that no file waits for another's libraries.
     name = name_of(source)
-    try:
+    with naming_faults(name):
         found = (
             _read(source, options, with_ids)
             if isinstance(source, str)
             else _read_frame(source, default_board, options)
         )
+    if not found.count:
+        raise BadFile(f"{name}: nothing in it could be used. {found.summary}")
+    return found
+
+
+@contextmanager
+def naming_faults(name: str) -> Iterator[None]:
+    """Whatever goes wrong in reading becomes a BadFile that starts with the name."""
+    try:
+        yield
     except OSError as error:
         raise BadFile(f"{name}: {error.strerror or error}") from None
     except (EOFError, zlib.error) as error:
@@ -60,9 +70,6 @@ def read_source(source: Any, options: ReadOptions, *, with_ids: bool, default_bo
         raise BadFile(f"{name}: {error}; name the file's encoding with --encoding") from None
     except (BadFile, InvalidEvent) as error:
         raise BadFile(f"{name}: {error}") from None
-    if not found.count:
-        raise BadFile(f"{name}: nothing in it could be used. {found.summary}")
-    return found
 
 
 def name_of(source: Any) -> str:
@@ -92,7 +99,7 @@ def _read(source: str, options: ReadOptions, with_ids: bool) -> Source:
     )
     with ExitStack() as stack:
         raw: Any = sys.stdin.buffer if source == "-" else stack.enter_context(Path(source).open("rb"))
-        stream = _unpacked(raw, stack, options)
+        stream = unpacked(raw, stack, options)
         start = stream.peek()
         if start.startswith(_SQLITE):
             from streamrank.files.compere import read_sqlite
@@ -112,7 +119,7 @@ def _read(source: str, options: ReadOptions, with_ids: bool) -> Source:
         return _votes(_text_table(text, options), board, options)
 
 
-def _unpacked(raw: Any, stack: ExitStack, options: ReadOptions) -> io.BufferedReader:
+def unpacked(raw: Any, stack: ExitStack, options: ReadOptions) -> io.BufferedReader:
     # A buffer over a buffer fills itself, so a pipe's first bytes can be seen however they arrive.
     stream = io.BufferedReader(raw)
     if stream.peek().startswith(_ZIP):

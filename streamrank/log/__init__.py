@@ -13,6 +13,13 @@ def is_kafka(url: str) -> bool:
     return url.lower().startswith("kafka://")
 
 
+def is_log(source: str) -> bool:
+    """For a command that takes either a log or some other file."""
+    from streamrank.log.sqlite.file import is_log_file
+
+    return is_kafka(source) or is_log_file(Path(source))
+
+
 async def open_log(
     url: str, *, create: bool = False, partitions: int | None = None, replicas: int | None = None
 ) -> Log:

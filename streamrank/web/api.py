@@ -14,6 +14,7 @@ from streamrank.messages import codec, limits
 from streamrank.messages.events import Event
 from streamrank.messages.outputs import Ranking
 from streamrank.tables.messages import Boards, Card, Selection, Sent
+from streamrank.tables.rerank import Candidates, Reranked
 from streamrank.tables.writer import InvalidEventAt
 from streamrank.web import metrics, voters
 from streamrank.web.gateway import Gateway, caller_of, gateway_of, needs
@@ -137,6 +138,25 @@ async def get_entities(
     return tagged(
         request, gateway.connection.mirror.cards(board, [entry.entity for entry in ranking.entries])
     )
+
+
+@router.post(
+    "/boards/{board:name}/rerank",
+    dependencies=needs("reader"),
+    responses=answers(Reranked, 400, 413),
+    openapi_extra={
+        "requestBody": {"required": True, **json_of(Candidates, example={"candidates": ["nut", "fig"]})}
+    },
+)
+async def rerank(request: Request, board: Board) -> Response:
+    """The candidates, best first. What the board cannot compare stays in the order given."""
+    try:
+        asked = msgspec.json.decode(await request.body(), type=Candidates)
+    except msgspec.ValidationError as error:
+        raise HTTPException(422, str(error)) from None
+    except codec.UNREADABLE as error:
+        raise HTTPException(400, f"not valid JSON: {error}") from None
+    return reply(await gateway_of(request).connection.rerank(board, asked))
 
 
 @router.get("/boards/{board:name}/offset", dependencies=needs("reader", "voter"), responses=answers(Progress))

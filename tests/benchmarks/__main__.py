@@ -16,6 +16,7 @@ SECTIONS = (
     "strategies",
     "accuracy",
     "real",
+    "search",
     "scale",
     "retention",
 )

@@ -2,19 +2,19 @@
 
 import csv
 import gzip
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
-import orjson
-from scipy.special import log_softmax
 from scipy.stats import spearmanr
 
-from streamrank.models.base import POINTS_PER_LOGIT
+from streamrank.files.labels import read_labels
+from streamrank.files.options import ReadOptions
+from streamrank.insight.evaluation import evaluate
 from tests.benchmarks import accuracy
 from tests.benchmarks.tools import SHARED
 from tests.support import worlds
 from tests.support.events import ranked, ratings, vote
-from tests.support.traffic import folded, rankings_of
+from tests.support.traffic import folded
 
 SEEDS = range(200, 208)
 DESIGNS = {
@@ -75,43 +75,12 @@ def england(folder):
     return spearmanr([np.mean(tiers[club]) for club in found], list(found.values())).statistic
 
 
-def search_quality(train, test, labels):
-    """NDCG@5 on each query's commonest page, re-ordered and as displayed; and log loss on held-out clicks."""
-    rankings, pages = rankings_of(folded(list(map(orjson.dumps, train)))), defaultdict(Counter)
-    found = {board: defaultdict(lambda: 1500, ratings(ranking)) for board, ranking in rankings.items()}
-    for page in train:
-        pages[page["board"]][tuple(page["shown"])] += 1
-    scores, losses = [], []
-    for board, counts in pages.items():
-        [(shown, _)] = counts.most_common(1)
-        gains = {item: 2 ** labels.get((board, item), 0) - 1 for item in shown}
-        orders = (
-            sorted(shown, key=found[board].get, reverse=True),
-            shown,
-            sorted(shown, key=gains.get, reverse=True),
-        )
-        ours, displayed, ideal = (sum(gains[e] / np.log2(n) for n, e in enumerate(o[:5], 2)) for o in orders)
-        scores += [(ours / ideal, displayed / ideal)] if ideal else []
-    for page in test:
-        if page["chosen"] and page["board"] in rankings:
-            effects = -POINTS_PER_LOGIT * np.log(np.arange(1, len(page["shown"]) + 1))
-            fitted = (rankings[page["board"]].position_effects or [])[: len(effects)]
-            effects[: len(fitted)] = fitted
-            chances = log_softmax(
-                (effects + [found[page["board"]][e] for e in page["shown"]]) / POINTS_PER_LOGIT
-            )
-            losses += [-chances[page["shown"].index(item)] for item in page["chosen"]]
-    return *np.mean(scores, axis=0), np.mean(losses)
-
-
 def clara(folder):
-    def lines(name):
-        return gzip.decompress((folder / "clara2" / name).read_bytes()).decode().splitlines()
-
-    labels = {(board, item): int(label) for board, item, label in map(str.split, lines("labels.tsv.gz")[1:])}
-    return search_quality(
-        *(list(map(orjson.loads, lines(f"{part}.jsonl.gz"))) for part in ("train", "test")), labels
-    )
+    """Its test file holds the last quarter of each query's pages, as `evaluate` holds them out."""
+    parts = (folder / "clara2" / f"{part}.jsonl.gz" for part in ("train", "test"))
+    fold = folded([line for part in parts for line in gzip.decompress(part.read_bytes()).splitlines()])
+    labels = read_labels(folder / "clara2" / "labels.tsv.gz", fold.names(), ReadOptions())
+    return evaluate([fold.board(name) for name in fold.names()], labels=labels)
 
 
 def run():
@@ -129,7 +98,8 @@ def run():
         yield f"100,000 lists of 8 from 200 items in a poor order, {users}", measured, ""
     if (folder := SHARED / "data").is_dir():
         yield "English football, four tiers", f"Spearman {england(folder):.3f} with the tier", ""
-        yield "CLARA 2", "NDCG@5 {:.3f}, displayed order {:.3f}; log loss {:.4f}".format(*clara(folder)), ""
+        for score in clara(folder):
+            yield f"CLARA 2, {score.method}", f"NDCG@5 {score.ndcg:.3f}; log loss {score.log_loss:.4f}", ""
         votes = accuracy.llmfao(folder / "llmfao" / "crowd-comparisons.csv")
         for name, unit in (
             ("prompt", lambda each: each["tags"]["prompt"]),

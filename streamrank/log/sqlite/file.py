@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from streamrank.log.base import check_format, check_partitions
@@ -26,6 +26,15 @@ _SETTINGS = (
     "fullfsync = ON",
 )
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}
+
+
+def is_log_file(path: Path) -> bool:
+    """By the application id, which is at byte 68 of SQLite's header."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return int.from_bytes(file.read(72)[68:]) == _APPLICATION_ID
+    return False
 
 
 class LogFile:

@@ -1,0 +1,150 @@
+"""Orders a search's candidates by a published ranking. What it cannot compare stays in the order given."""
+
+import struct
+from collections.abc import Iterable, Mapping
+from statistics import NormalDist
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from streamrank.arrays import Floats, Ints
+from streamrank.messages.outputs import Entry, Ranking, Rating
+from streamrank.models.base import POINTS_PER_LOGIT
+
+MOST_CANDIDATES, MOST_EXPLORE = 10_000, 10
+# The component of an entity that no vote or click has decided for or against.
+UNSEEN = -1
+
+# A page tries many entities at once, so drawing each with its whole deviation would explore too much.
+_SHARE_OF_DEVIATION = 0.5
+# In logits: how far an unseen entity may lie from what its place suggests, and what a place is worth
+# until the ratings of the other candidates say otherwise.
+_UNSEEN_DEVIATION, _PLACE_SLOPE = 1.2, -0.8
+# At most this share of the searches give one entity a trial, in one of the first few places.
+_MOST_TRIALS, _TRIAL_PLACES = 0.1, 3
+# An entity needs a trial by its variance over its comparisons. One that is unseen needs it most.
+_TRIALS_PER_NEED, _UNSEEN_NEED = 100, 100.0
+# Above any rating.
+_FIXED = 1e15
+
+# A belief is a score, a deviation, a component, and the need for a trial. Packed, they join into an array.
+_pack = struct.Struct("4d").pack
+_NO_BELIEF = _pack(0, 0, UNSEEN, _UNSEEN_NEED)
+_decode_rating = msgspec.json.Decoder(Rating).decode
+
+
+class Candidates(msgspec.Struct, forbid_unknown_fields=True):
+    """What to order, in the order to fall back on. A number names the entity with those digits."""
+
+    candidates: Annotated[list[str | int], Meta(max_length=MOST_CANDIDATES)]
+    # How much of a chance uncertain entities get. 0 is none, and 1 suits most uses.
+    explore: Annotated[float, Meta(ge=0, le=MOST_EXPLORE)] = 0.0
+    # With the same seed and ranking, exploring gives the same order.
+    seed: Annotated[int, Meta(ge=0)] | None = None
+
+
+class Reranked(msgspec.Struct):
+    """The candidates, best first. `offset` is that of the ranking used, or -1 if the board has none."""
+
+    order: list[str | int]
+    offset: int
+
+
+def checked(candidates: Iterable[str | int], explore: float, seed: int | None) -> Candidates:
+    given: dict[str, Any] = {"explore": float(explore), "seed": seed}
+    given["candidates"] = candidates if isinstance(candidates, str | bytes) else list(candidates)
+    try:
+        return msgspec.convert(given, Candidates)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"cannot rerank: {error}") from None
+
+
+class _Beliefs(dict[str | int, bytes]):
+    """By entity. Those past the leading entries are read from their rows when first asked for."""
+
+    def __init__(self, ranking: Ranking, rows: Mapping[str, bytes]) -> None:
+        self._rows = rows if len(ranking.entries) < ranking.entities else {}
+        self.is_fixed = ranking.order_fixed
+        self._reach = -NormalDist().inv_cdf((1 - ranking.settings.confidence) / 2) * POINTS_PER_LOGIT
+        self.update({entry.entity: self._of(entry) for entry in ranking.entries})
+
+    def __missing__(self, entity: str | int) -> bytes:
+        if isinstance(entity, int):
+            return self[str(entity)]
+        row = self._rows.get(entity)
+        return _NO_BELIEF if row is None else self.setdefault(entity, self._of(_decode_rating(row)))
+
+    def _of(self, entry: Entry | Rating) -> bytes:
+        if not (count := entry.comparisons):
+            return _NO_BELIEF
+        # Elo has no intervals. An even game holds a quarter of a unit of information.
+        deviation = (
+            (1 + count / 4) ** -0.5 if entry.high is None else (entry.high - entry.rating) / self._reach
+        )
+        score = _FIXED - entry.rank if self.is_fixed and entry.rank else entry.rating / POINTS_PER_LOGIT
+        return _pack(score, _SHARE_OF_DEVIATION * deviation, entry.component, deviation**2 / count)
+
+
+class Reranker:
+    """Serves from one ranking, to any thread. `rows` are the board's in the rating table."""
+
+    def __init__(self, ranking: Ranking | None, rows: Mapping[str, bytes] | None = None) -> None:
+        self.offset = ranking.offset if ranking else -1
+        self._beliefs = _Beliefs(ranking, rows or {}) if ranking else None
+        self._rng: np.random.Generator | None = None
+
+    def rerank(self, asked: Candidates) -> Reranked:
+        names = asked.candidates
+        if self._beliefs is None or not names:
+            return Reranked(names, self.offset)
+        beliefs = np.frombuffer(b"".join(map(self._beliefs.__getitem__, names))).reshape(-1, 4).T
+        if asked.explore and not self._beliefs.is_fixed:
+            order = _explored(beliefs, asked.explore, self._generator(asked.seed))
+        else:
+            order = within_components(beliefs[0], beliefs[2]).tolist()
+        return Reranked([names[place] for place in order], self.offset)
+
+    def _generator(self, seed: int | None) -> np.random.Generator:
+        if seed is not None:
+            return np.random.default_rng(seed)
+        self._rng = self._rng or np.random.default_rng()
+        return self._rng
+
+
+def within_components(score: Floats, component: Floats | Ints) -> Ints:
+    """Each component is sorted, best first, within the places that its members have. Ties stay in order."""
+    order = np.empty(len(score), np.int64)
+    order[component.argsort(kind="stable")] = np.lexsort((-score, component))
+    return order
+
+
+def _explored(beliefs: Floats, explore: float, rng: np.random.Generator) -> list[int]:
+    """Thompson sampling, and now and then a trial near the top for an entity that is little known.
+
+    The model takes a low place as evidence against an entity, even when it was we who put it there. So one
+    that sits where nobody looks might never be drawn high enough to show its worth, were it not for trials.
+    """
+    score, deviation, component, need = beliefs
+    best_known = component[need.argmin()]
+    if best_known == UNSEEN:
+        return list(range(len(score)))
+    if not (known := component == best_known).all():
+        score = np.where(known, score, _by_place(score, known.nonzero()[0]))
+        deviation = np.where(known, deviation, _UNSEEN_DEVIATION)
+    noise = rng.standard_normal(len(score)) * deviation
+    order: list[int] = (explore * noise - score).argsort().tolist()
+    if rng.random() < explore * min(_MOST_TRIALS, _TRIALS_PER_NEED * (total := need.sum())):
+        place = order.index(int(need.cumsum()[:-1].searchsorted(rng.random() * total)))
+        order.insert(min(place, int(rng.integers(_TRIAL_PLACES))), order.pop(place))
+    return order
+
+
+def _by_place(score: Floats, known: Ints) -> Floats:
+    """What each place in the order given suggests: a regression of the known scores on log(place)."""
+    places = np.log(np.arange(1, len(score) + 1))
+    places -= places[known].sum() / len(known)
+    x, y = places[known], score[known]
+    suggested: Floats = y.sum() / len(known) + places * ((x @ y + _PLACE_SLOPE) / (x @ x + 1))
+    return suggested
