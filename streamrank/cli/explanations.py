@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from streamrank.cli.tables import printable, table
+from streamrank.files.records import counted
 from streamrank.insight.explain import Explanation, Results, Subject
 
 
@@ -26,6 +27,9 @@ def _lines(explanation: Explanation) -> Iterator[str]:
         yield f"The chance that {first} is better than {second} is {explanation.chance_a_is_better:.1%}."
         if not explanation.comparable:
             yield "No votes link the two, so that chance rests on the prior."
+    if hold := explanation.hold:
+        few = f"{hold.judges:,} of the {counted(hold.of_judges, 'judge')} ({counted(hold.votes, 'vote')})"
+        yield f"\nWithout {few}, {printable(hold.rival)} would pass {printable(hold.leader)}."
     if explanation.judges:
         yield f"\nThe judges who move {'the gap' if b else 'the rating'} most:"
         rows = [[each.judge or "-", f"{each.votes:,}", f"{each.points:+.1f}"] for each in explanation.judges]

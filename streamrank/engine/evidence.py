@@ -70,6 +70,11 @@ class Evidence:
         """Unless `merged`, there is one for each vote, in log order."""
         return self._selection(merged=merged).observations
 
+    def with_lengths(self, observations: Observations) -> Observations:
+        """With those of the responses, if the board holds length equal."""
+        control = self.settings.control
+        return self.tasks.with_lengths(observations, control) if self.tasks and LENGTH in control else observations
+
     def fit(self) -> Fit:
         """Bradley-Terry on all the votes so far, whatever the board's model."""
         if self.fitted_events != self._seen:
@@ -120,9 +125,7 @@ class Evidence:
         else:
             self._tally = self._tally or Tally(self.votes)
             selection = self._tally.select()
-        if self.tasks and LENGTH in (control := self.settings.control):
-            return selection._replace(observations=self.tasks.with_lengths(selection.observations, control))
-        return selection
+        return selection._replace(observations=self.with_lengths(selection.observations))
 
     def _follow(self) -> None:
         roster = self.roster

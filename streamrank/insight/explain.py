@@ -1,5 +1,7 @@
 """What lies behind a rating: the record, the doubt, and the judges."""
 
+from bisect import bisect_left
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +18,7 @@ from streamrank.models.base import POINTS_PER_LOGIT
 from streamrank.models.bradley_terry import Solution
 from streamrank.models.doubt import Beliefs, chance_better
 
-_MOST_OPPONENTS, _MOST_JUDGES = 20, 5
+_MOST_OPPONENTS, _MOST_JUDGES, _MOST_RIVALS = 20, 5, 5
 
 
 class NoSuchEntity(StreamrankError):
@@ -53,6 +55,17 @@ class Influence(msgspec.Struct):
     points: float
 
 
+class Hold(msgspec.Struct):
+    """Without all the votes of this many judges, `rival` would pass `leader`. Fewer might do."""
+
+    leader: str
+    rival: str
+    judges: int
+    votes: int
+    # How many named judges the board has.
+    of_judges: int
+
+
 class Explanation(msgspec.Struct):
     """The chance and the influences come from Bradley-Terry, whatever the board's model."""
 
@@ -66,6 +79,8 @@ class Explanation(msgspec.Struct):
     chance_a_is_better: float | None = None
     # False when no chain of votes links the two.
     comparable: bool | None = None
+    # For the board's leader, or the higher of two entities. Null if no named judges were found to hold it.
+    hold: Hold | None = None
 
 
 def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
@@ -93,6 +108,10 @@ def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
             _chance(evidence, solution, contrast, explanation.comparable), 6
         )
     explanation.judges = _influences(evidence, solution, contrast, explained)
+    compared = ranking.entries if b is None else sorted([entries[a], entries[b]], key=lambda e: e.rank)
+    if compared[0].entity in (a, b):
+        leader, *rivals = (e.entity for e in compared if e.component == compared[0].component)
+        explanation.hold = _hold(evidence, solution, leader, rivals[:_MOST_RIVALS])
     return explanation
 
 
@@ -141,13 +160,48 @@ def _results(opponent: str | None, scores: Floats) -> Results:
     return Results(opponent, *(int(each.sum()) for each in (scores > 0.5, scores < 0.5, scores == 0.5)))
 
 
+def _pulls(solution: Solution, contrast: Floats, judge: Ints) -> Floats:
+    """To first order, what each judge's votes add to a weighted sum of the strengths."""
+    observations = solution.observations
+    pull = solution.sides.score * solution.response(contrast)[observations.entity]
+    return sums(observations.per_side(judge), pull, 0)
+
+
+def _hold(evidence: Evidence, solution: Solution, leader: str, rivals: list[str]) -> Hold | None:
+    """Takes judges out, those who help the leader most first, and fits again until a rival passes it."""
+    observations, strength = solution.observations, solution.strength
+    first, others = evidence.votes.number_of(leader), list(map(evidence.votes.number_of, rivals))
+    if observations.judge is None or not others or strength[first] <= strength[others].max():
+        return None
+    labels, judge = np.unique(observations.judge, return_inverse=True)
+    plans = []
+    for other in others:
+        contrast = sums(np.array([first, other]), np.array([1.0, -1.0]), len(strength))
+        pulls = _pulls(solution, contrast, judge) * (labels != 0)
+        helpers = (-pulls).argsort(kind="stable")[: (pulls > 0).sum()]
+        plans.append(((pulls[helpers].cumsum() < contrast @ strength).sum() + 1, helpers))
+    guess, helpers = min(plans, key=lambda plan: plan[0] if plan[0] <= len(plan[1]) else np.inf)
+
+    @cache
+    def passed_by(count: int) -> str | None:
+        kept = observations.only(~np.isin(judge, helpers[:count]))
+        without = bradley_terry.solved(kept, evidence.settings).strength
+        return rivals[without[others].argmax()] if without[others].max() > without[first] else None
+
+    most = guess if guess < len(helpers) and passed_by(guess) else len(helpers)
+    if not most or not passed_by(most):
+        return None
+    fewest = bisect_left(range(most), True, 1, key=lambda count: bool(passed_by(count)))
+    votes = int(np.isin(judge, helpers[:fewest]).sum())
+    return Hold(leader, passed_by(fewest) or "", fewest, votes, int((labels != 0).sum()))
+
+
 def _influences(
     evidence: Evidence, solution: Solution, contrast: Floats, explained: list[int]
 ) -> list[Influence]:
     observations, names = solution.observations, evidence.votes.judge_names()
     labels, judge = np.unique(terms.judges_of(observations), return_inverse=True)
-    pull = solution.sides.score * solution.response(contrast)[observations.entity]
-    points = sums(observations.per_side(judge), pull, len(labels)) * POINTS_PER_LOGIT
+    points = _pulls(solution, contrast, judge) * POINTS_PER_LOGIT
     involved = np.unique(
         observations.per_side(np.arange(len(judge)))[np.isin(observations.entity, explained)]
     )

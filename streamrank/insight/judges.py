@@ -5,12 +5,15 @@ import numpy as np
 
 from streamrank.arrays import sums
 from streamrank.engine.state import BoardState
+from streamrank.insight.rings import Favour, favours
 from streamrank.models import bradley_terry, judges, terms
 from streamrank.models.base import POINTS_PER_LOGIT
 from streamrank.store.selection import select
 
 # A judge is flagged below this weight, or past this share for one side given enough votes.
 _TRUSTED, _ONE_SIDED, _ENOUGH_VOTES = 0.5, 0.9, 10
+# Past this share of a judge's votes on one entity, favouring it is the likelier cause of any other fault.
+_DEVOTED = 0.5
 
 
 class JudgeReport(msgspec.Struct):
@@ -29,7 +32,7 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
     """Most votes first. The votes without a judge make one row, whose weight is always 1."""
     evidence = state.evidence
     sided = msgspec.structs.replace(evidence.settings, side_bias=True, weigh_judges=False)
-    observations = select([evidence.votes], sided).observations
+    observations = evidence.with_lengths(select([evidence.votes], sided).observations)
     if not len(observations):
         return []
     weighed = bradley_terry.solved(
@@ -52,6 +55,9 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
         )
     )
     names = evidence.votes.judge_names()
+    # The votes without a judge, and those of an advisory pool, move nothing that a ring could.
+    counted = leaning.design.weight * (labels[judge] != 0)
+    favoured = favours(observations, judge, counted, leaning.impartial_sides().logit)
     reports = [
         JudgeReport(
             names.get(label),
@@ -59,7 +65,7 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
             round(float(trust.agreement[first[number]]), 3),
             round(leans[number] / (with_sides[number] or 1), 1),
             round(weight := float(trust.weight[first[number]]), 3),
-            _flag(weight, first_picks[number], picks[number]),
+            _flag(weight, first_picks[number], picks[number], favoured.get(number), evidence.names),
         )
         for number, label in enumerate(labels.tolist())
         if votes[number]
@@ -67,7 +73,15 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
     return sorted(reports, key=lambda report: (-report.votes, report.judge or ""))
 
 
-def _flag(weight: float, first_picks: float, picks: float) -> str | None:
+def _flag(
+    weight: float, first_picks: float, picks: float, favour: Favour | None, names: list[str]
+) -> str | None:
+    """A judge who is careless throughout favours some weak entities too, and that is not the point."""
+    fault = _fault(weight, first_picks, picks)
+    return f"favours {names[favour.entity]}" if favour and (not fault or favour.share > _DEVOTED) else fault
+
+
+def _fault(weight: float, first_picks: float, picks: float) -> str | None:
     if picks >= _ENOUGH_VOTES and max(first_picks, picks - first_picks) >= _ONE_SIDED * picks:
         return f"picks the {'first' if 2 * first_picks > picks else 'second'} side"
     return "unreliable" if weight < _TRUSTED else None

@@ -17,6 +17,7 @@ SECTIONS = (
     "accuracy",
     "real",
     "search",
+    "evaluation",
     "scale",
     "retention",
 )

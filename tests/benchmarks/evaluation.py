@@ -1,6 +1,5 @@
 """A study of language models: cheap judges beside people, newcomers, rings, and what the features cost."""
 
-import csv
 from functools import partial
 from random import Random
 from time import process_time
@@ -14,6 +13,7 @@ from streamrank.simulation import instances
 from streamrank.simulation.judges import Logistic
 from streamrank.simulation.resampled import Recording, Resampled
 from streamrank.simulation.trial import score
+from tests.benchmarks import accuracy
 from tests.benchmarks.tools import SHARED
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, vote
@@ -25,18 +25,8 @@ _HELD_OUT = 4_531
 
 def llmfao(folder, pool=None):
     """The crowd's votes, or those of a model in its pool."""
-    name = f"{pool}-crowd-comparisons.csv" if pool else "crowd-comparisons.csv"
-    with (folder / "llmfao" / name).open(encoding="utf-8") as lines:
-        return [
-            vote(
-                row["left"],
-                row["right"],
-                {"left": "a", "right": "b", "tie": "tie"}[row["winner"]],
-                judge=row.get("worker", pool),
-                tags={"prompt": row["prompt"]} | ({"pool": pool} if pool else {}),
-            )
-            for row in csv.DictReader(lines)
-        ]
+    votes = accuracy.llmfao(folder / "llmfao" / f"{pool + '-' if pool else ''}crowd-comparisons.csv")
+    return [each | {"judge": pool, "tags": each["tags"] | {"pool": pool}} for each in votes] if pool else votes
 
 
 def board_of(events, **settings):
@@ -144,7 +134,7 @@ def _costs():
     def seconds(extras, first, settings, view):
         board, took = board_of(first + list(map(dict.__or__, votes, extras)), **settings), []
         for _ in range(7):
-            board.apply(votes[:1])
+            board.apply([votes[0] | extras[0]])
             started = process_time()
             board.ranking(view=view)
             took.append(process_time() - started)

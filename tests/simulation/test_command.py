@@ -27,6 +27,16 @@ def test_it_prints_error_against_comparisons_and_draws_it(tmp_path):
     assert (tmp_path / "error.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_it_shows_what_a_cheap_judge_saves():
+    found = points("--entities 20 --comparisons 48 --seeds 3 --strategy random --advisory 600 --agreement 1")
+    last = {point["strategy"]: point["wrong_pairs"] for point in found}
+    assert last["random + advisory"] < last["random"] / 2
+    pools = 'pools={"x": {"budget": 5}, "y": {"budget": 7}, "z": {"advisory": true, "budget": 9}}'
+    assert points("--entities 5 --seeds 1 --strategy random --set", pools)[-1]["settled_after"] == 12
+    with pytest.raises(StreamrankError, match="needs --advisory"):
+        output("--agreement 0.5")
+
+
 def test_it_says_what_settling_took():
     last = points("--noise 0.1 --entities 5 --strategy certify:confidence=0.9 --seeds 3")[-1]
     assert (last["settled"], last["exact"], last["wrong_pairs"]) == (3, 3, 0)

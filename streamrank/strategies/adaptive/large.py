@@ -40,7 +40,7 @@ class LargeBelief:
         mean, variance = self._mean[ladder], 1 / precision[ladder]
         stakes = _stakes(mean, variance, self._evidence.settings.top_k)
         most_at_once = max(1, len(ladder) // (4 * size))
-        if focus := worth.focus_among(ladder, self._evidence):
+        if focus := worth.places_of(self._evidence.settings.focus, ladder, self._evidence):
             stakes = np.bincount(focus, minlength=len(ladder)) * 1.0
             most_at_once = min(most_at_once, len(focus))
         taken = set(pairs_in(asked))

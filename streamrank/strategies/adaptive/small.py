@@ -39,6 +39,7 @@ class _Goal(NamedTuple):
     top_k: int | None
     # By place among the entities asked about.
     focus: list[int]
+    anchors: list[int]
 
     @property
     def repeat(self) -> float:
@@ -61,7 +62,7 @@ class SmallBelief:
 
     def best(self, asked: Sequence[Question], count: int, size: int, rng: Generator) -> list[Question]:
         """`count` questions of `size` entities, each the best given those before it."""
-        evidence = self._evidence
+        evidence, settings = self._evidence, self._evidence.settings
         active = np.array(evidence.askable)
         among = np.ix_(active, active) if len(active) < self._size else np.s_[:, :]
         with one_thread() if self._size >= _THREADS_FROM else nullcontext():
@@ -72,7 +73,8 @@ class SmallBelief:
             met, is_open = self._met[among], self._table(waiting, np.ones(len(waiting.first)))[among]
             # While there are fewer questions than entities, a repeat is a waste whatever the model says.
             early = met.sum() + is_open.sum() < 2 * len(active)
-            goal = _Goal(evidence.settings.top_k, worth.focus_among(active, evidence))
+            focus, anchors = (worth.places_of(names, active, evidence) for names in (settings.focus, settings.anchor))
+            goal = _Goal(settings.top_k, focus, [each for each in anchors if each not in focus])
             appeal = goal.repeat ** np.minimum(is_open + early * met, 50) * (1 + _NOVELTY * (met == 0))
             appeal *= 1 + 0.01 * rng.random(appeal.shape)
             plan = _Plan(self._mean[active], covariance, appeal, self._allowed(), goal, count, size)
@@ -198,9 +200,11 @@ class _Plan:
 
 
 def _stakes(mean: Floats, gap: Floats, variance: Floats, goal: _Goal) -> Floats:
-    """L: the gaps between all pairs, from each entity to the top k's cut, or from the focus to the mean."""
+    """L: the gaps between all pairs, from each entity to the top k's cut, or of the focus."""
     if goal.focus:
-        contrasts: Floats = np.eye(len(mean))[goal.focus] - 1 / len(mean)
+        # An interval is relative to the anchors, or else to the mean.
+        each = np.eye(len(mean))
+        contrasts: Floats = each[goal.focus] - each[goal.anchors or np.s_[:]].mean(0)
         return contrasts.T @ contrasts
     cut = worth.cut(mean, goal.top_k)
     if cut is None:

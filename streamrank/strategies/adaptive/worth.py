@@ -1,6 +1,6 @@
 """What an answer is worth. Strengths are in logits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,10 +56,10 @@ def cut(strength: Floats, top_k: int | None) -> float | None:
     return -float(np.partition(-strength, (top_k - 1, top_k))[top_k - 1 : top_k + 1].mean())
 
 
-def focus_among(entities: Ints, evidence: Evidence) -> list[int]:
-    """The places of those that the board is to place."""
-    focus = evidence.scope and evidence.scope.focus
-    return np.flatnonzero(np.isin(entities, list(focus))).tolist() if focus else []
+def places_of(names: Collection[str], entities: Ints, evidence: Evidence) -> list[int]:
+    """Of those that are among the entities."""
+    numbers = list(map(evidence.votes.number_of, names))
+    return np.flatnonzero(np.isin(entities, numbers)).tolist() if numbers else []
 
 
 def _columns(rows: list[tuple[int, int, float, float]]) -> Meetings:
