@@ -73,7 +73,11 @@ class Evidence:
     def with_lengths(self, observations: Observations) -> Observations:
         """With those of the responses, if the board holds length equal."""
         control = self.settings.control
-        return self.tasks.with_lengths(observations, control) if self.tasks and LENGTH in control else observations
+        return (
+            self.tasks.with_lengths(observations, control)
+            if self.tasks and LENGTH in control
+            else observations
+        )
 
     def fit(self) -> Fit:
         """Bradley-Terry on all the votes so far, whatever the board's model."""

@@ -17,6 +17,7 @@ from streamrank.models import bradley_terry, contests, terms
 from streamrank.models.base import POINTS_PER_LOGIT
 from streamrank.models.bradley_terry import Solution
 from streamrank.models.doubt import Beliefs, chance_better
+from streamrank.models.observations import Observations
 
 _MOST_OPPONENTS, _MOST_JUDGES, _MOST_RIVALS = 20, 5, 5
 
@@ -26,7 +27,10 @@ class NoSuchEntity(StreamrankError):
 
 
 class Results(msgspec.Struct):
-    """Against one opponent, or all when that is null. A list counts for each pair that it decides."""
+    """Against one opponent, or all when that is null. A list counts for each pair that it decides.
+
+    Advisory pools are left out.
+    """
 
     opponent: str | None
     wins: int
@@ -62,7 +66,7 @@ class Hold(msgspec.Struct):
     rival: str
     judges: int
     votes: int
-    # How many named judges the board has.
+    # How many named judges have votes that count.
     of_judges: int
 
 
@@ -92,7 +96,7 @@ def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
     if a == b:
         raise StreamrankError("name two different entities")
     solution = bradley_terry.solved(evidence.observations(merged=False), evidence.settings)
-    meetings, first = _Meetings.of(solution), evidence.votes.number_of(a)
+    meetings, first = _Meetings.of(solution.observations.only(~solution.observations.advisory(evidence.settings))), evidence.votes.number_of(a)
     subject = _subject(evidence, meetings, entries[a], ranking.proven)
     explanation = Explanation(state.name, ranking.offset, evidence.settings.confidence, subject, [])
     contrast, explained = np.zeros(len(evidence.names)), [first]
@@ -121,8 +125,8 @@ class _Meetings(NamedTuple):
     score: Floats
 
     @classmethod
-    def of(cls, solution: Solution) -> "_Meetings":
-        duels, entity = contests.duels(solution.observations), solution.observations.entity
+    def of(cls, observations: Observations) -> "_Meetings":
+        duels, entity = contests.duels(observations), observations.entity
         return cls(entity[duels.first], entity[duels.second], duels.score)
 
     def against(self, entity: int) -> tuple[Ints, Floats]:
@@ -193,7 +197,7 @@ def _hold(evidence: Evidence, solution: Solution, leader: str, rivals: list[str]
         return None
     fewest = bisect_left(range(most), True, 1, key=lambda count: bool(passed_by(count)))
     votes = int(np.isin(judge, helpers[:fewest]).sum())
-    return Hold(leader, passed_by(fewest) or "", fewest, votes, int((labels != 0).sum()))
+    return Hold(leader, passed_by(fewest) or "", fewest, votes, len(np.setdiff1d(observations.judge[solution.design.weight > 0], 0)))
 
 
 def _influences(

@@ -39,6 +39,10 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
         observations, msgspec.structs.replace(evidence.settings, weigh_judges=True)
     )
     trust = weighed.trust or judges.assess(observations, weighed.design.weight, weighed.impartial_sides())
+    if (advisory := observations.advisory(sided)).any():
+        # The fit gives these no weight, but how well they agree with it is worth knowing.
+        heard = judges.assess(observations, bradley_terry.weights(observations, sided), weighed.impartial_sides())
+        trust = judges.Trust._make(np.where(advisory, heard, trust))
     # Unweighted, or the judges who lean most would not be heard at all.
     leaning = bradley_terry.solved(observations, sided)
     lean = leaning.design.added_by(terms.sides, leaning.mode.x)[observations.starts] * POINTS_PER_LOGIT
@@ -76,12 +80,10 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
 def _flag(
     weight: float, first_picks: float, picks: float, favour: Favour | None, names: list[str]
 ) -> str | None:
-    """A judge who is careless throughout favours some weak entities too, and that is not the point."""
-    fault = _fault(weight, first_picks, picks)
-    return f"favours {names[favour.entity]}" if favour and (not fault or favour.share > _DEVOTED) else fault
-
-
-def _fault(weight: float, first_picks: float, picks: float) -> str | None:
+    faults = []
     if picks >= _ENOUGH_VOTES and max(first_picks, picks - first_picks) >= _ONE_SIDED * picks:
-        return f"picks the {'first' if 2 * first_picks > picks else 'second'} side"
-    return "unreliable" if weight < _TRUSTED else None
+        faults.append(f"picks the {'first' if 2 * first_picks > picks else 'second'} side")
+    # A judge who is careless throughout favours some weak entities too, and that is not the point.
+    if favour and (favour.share > _DEVOTED or (weight >= _TRUSTED and not faults)):
+        faults.append(f"favours {names[favour.entity]}")
+    return "; ".join(faults) or ("unreliable" if weight < _TRUSTED else None)

@@ -26,7 +26,9 @@ _HELD_OUT = 4_531
 def llmfao(folder, pool=None):
     """The crowd's votes, or those of a model in its pool."""
     votes = accuracy.llmfao(folder / "llmfao" / f"{pool + '-' if pool else ''}crowd-comparisons.csv")
-    return [each | {"judge": pool, "tags": each["tags"] | {"pool": pool}} for each in votes] if pool else votes
+    return (
+        [each | {"judge": pool, "tags": each["tags"] | {"pool": pool}} for each in votes] if pool else votes
+    )
 
 
 def board_of(events, **settings):

@@ -18,7 +18,9 @@ def made_up(_):
     return [vote(a, b, judges.outcome(a, b), judge=f"j{random.randrange(100)}") for a, b in pairs]
 
 
-@pytest.fixture(params=[made_up, lambda request: llmfao(request.getfixturevalue("shared_data"))], ids=["made-up", "real"])
+@pytest.fixture(
+    params=[made_up, lambda request: llmfao(request.getfixturevalue("shared_data"))], ids=["made-up", "real"]
+)
 def crowd(request):
     return request.param(request)
 
@@ -27,14 +29,14 @@ def test_a_ring_is_flagged_and_the_crowd_is_not(crowd):
     assert len(favouring(crowd)) <= 1
     target = list(ratings(ranked(crowd)))[19]
     flags = favouring(crowd + ring(crowd, target, seed=0))
-    assert sum(flags.get(f"ring-{n}") == f"favours {target}" for n in range(20)) >= 18 and len(flags) <= 22
+    assert sum(flags.get(f"ring-{n}", "").endswith(f"favours {target}") for n in range(20)) >= 18 and len(flags) <= 22
 
 
 def test_one_booster_is_flagged_whatever_side_they_use():
     crowd = made_up(None)
     order = list(ratings(ranked(crowd)))
     boosts = [vote(order[20], other, judge="fan") for other in order[:20]]
-    assert favouring(crowd + boosts) == {"fan": f"favours {order[20]}"}
+    assert favouring(crowd + boosts) == {"fan": f"picks the first side; favours {order[20]}"}
 
 
 def test_judges_who_only_meet_a_strong_newcomer_are_not_flagged():
@@ -50,6 +52,14 @@ def test_judges_who_only_meet_a_strong_newcomer_are_not_flagged():
 def test_votes_without_judges_or_pairs_flag_nobody():
     assert [each.flag for each in judge_reports(board_of([vote("A", "B"), vote("B", "A")]).state)] == [None]
     assert judge_reports(board_of([event("choice", shown=["A", "B"], chosen=[], judge="ann")]).state) == []
+
+
+def test_an_advisory_judge_is_held_against_the_ranking_and_left_out_of_records():
+    people = [vote("A", "B", judge="ann"), vote("B", "A", "b", judge="bob")] * 5
+    cheap = [vote("A", "B", side, judge="gpt", tags={"pool": "gpt"}) for side in "aaab"]
+    state = board_of(people + cheap, pools={"gpt": {"advisory": True}}).state
+    assert {each.judge: each.agreement for each in judge_reports(state)}["gpt"] == 0.75
+    assert explain(state, "A").a.record.wins == 10
 
 
 def test_explain_counts_the_judges_who_hold_a_leader_in_place():

@@ -32,7 +32,7 @@ def test_it_shows_what_a_cheap_judge_saves():
     last = {point["strategy"]: point["wrong_pairs"] for point in found}
     assert last["random + advisory"] < last["random"] / 2
     pools = 'pools={"x": {"budget": 5}, "y": {"budget": 7}, "z": {"advisory": true, "budget": 9}}'
-    assert points("--entities 5 --seeds 1 --strategy random --set", pools)[-1]["settled_after"] == 12
+    assert points("--entities 5 --seeds 1 --strategy random", "--set", pools)[-1]["settled_after"] == 12
     with pytest.raises(StreamrankError, match="needs --advisory"):
         output("--agreement 0.5")
 

@@ -7,7 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.web.site import serving
+from tests.support.manual import blocks
+from tests.support.servers import eventually
+from tests.web.site import command, serving
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -16,10 +18,27 @@ def output_of(*command):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=60).stdout
 
 
+def run_examples(page, site):
+    script = "\n".join(code for _, code in blocks(page, "py"))
+    return output_of(sys.executable, "-c", script.replace("http://localhost:8090", site.url))
+
+
 def test_the_clients_examples(site):
-    blocks = re.findall(r"^```py\n(.*?)^```", (DOCS / "client.md").read_text(), re.DOTALL | re.MULTILINE)
-    script = "\n".join(blocks).replace("http://localhost:8090", site.url)
-    assert output_of(sys.executable, "-c", script).startswith("['fig', ")
+    assert run_examples(DOCS / "client.md", site).startswith("['fig', ")
+
+
+def test_the_evaluation_from_prompts_to_an_audit(tmp_path):
+    page, log = DOCS / "evaluation.md", tmp_path / "log.db"
+    with serving("run", "--log", log) as site:
+        run_examples(page, site)
+        eventually(lambda: site.ranking("maths")["settled"])
+        for line, shown in re.findall(r"^\$ streamrank (.*)\n([^$`]+)", page.read_text(), re.MULTILINE):
+            assert outline(output_of(*command(*line.split(), "--log", log))) == outline(shown)
+
+
+def outline(output):
+    """Its words, but for the numbers and the two close entries."""
+    return re.sub("birch|cedar", "", " ".join(re.findall("[A-Za-z]+", output)))
 
 
 def test_the_curl_examples(tmp_path):

@@ -73,7 +73,9 @@ class SmallBelief:
             met, is_open = self._met[among], self._table(waiting, np.ones(len(waiting.first)))[among]
             # While there are fewer questions than entities, a repeat is a waste whatever the model says.
             early = met.sum() + is_open.sum() < 2 * len(active)
-            focus, anchors = (worth.places_of(names, active, evidence) for names in (settings.focus, settings.anchor))
+            focus, anchors = (
+                worth.places_of(names, active, evidence) for names in (settings.focus, settings.anchor)
+            )
             goal = _Goal(settings.top_k, focus, [each for each in anchors if each not in focus])
             appeal = goal.repeat ** np.minimum(is_open + early * met, 50) * (1 + _NOVELTY * (met == 0))
             appeal *= 1 + 0.01 * rng.random(appeal.shape)
@@ -204,7 +206,7 @@ def _stakes(mean: Floats, gap: Floats, variance: Floats, goal: _Goal) -> Floats:
     if goal.focus:
         # An interval is relative to the anchors, or else to the mean.
         each = np.eye(len(mean))
-        contrasts: Floats = each[goal.focus] - each[goal.anchors or np.s_[:]].mean(0)
+        contrasts: Floats = each[goal.focus] - (each[goal.anchors] if goal.anchors else each).mean(0)
         return contrasts.T @ contrasts
     cut = worth.cut(mean, goal.top_k)
     if cut is None:
