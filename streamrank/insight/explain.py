@@ -96,7 +96,10 @@ def explain(state: BoardState, a: str, b: str | None = None) -> Explanation:
     if a == b:
         raise StreamrankError("name two different entities")
     solution = bradley_terry.solved(evidence.observations(merged=False), evidence.settings)
-    meetings, first = _Meetings.of(solution.observations.only(~solution.observations.advisory(evidence.settings))), evidence.votes.number_of(a)
+    meetings, first = (
+        _Meetings.of(solution.observations.only(~solution.observations.advisory(evidence.settings))),
+        evidence.votes.number_of(a),
+    )
     subject = _subject(evidence, meetings, entries[a], ranking.proven)
     explanation = Explanation(state.name, ranking.offset, evidence.settings.confidence, subject, [])
     contrast, explained = np.zeros(len(evidence.names)), [first]
@@ -197,7 +200,13 @@ def _hold(evidence: Evidence, solution: Solution, leader: str, rivals: list[str]
         return None
     fewest = bisect_left(range(most), True, 1, key=lambda count: bool(passed_by(count)))
     votes = int(np.isin(judge, helpers[:fewest]).sum())
-    return Hold(leader, passed_by(fewest) or "", fewest, votes, len(np.setdiff1d(observations.judge[solution.design.weight > 0], 0)))
+    return Hold(
+        leader,
+        passed_by(fewest) or "",
+        fewest,
+        votes,
+        len(np.setdiff1d(observations.judge[solution.design.weight > 0], 0)),
+    )
 
 
 def _influences(

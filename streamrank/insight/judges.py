@@ -41,7 +41,9 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
     trust = weighed.trust or judges.assess(observations, weighed.design.weight, weighed.impartial_sides())
     if (advisory := observations.advisory(sided)).any():
         # The fit gives these no weight, but how well they agree with it is worth knowing.
-        heard = judges.assess(observations, bradley_terry.weights(observations, sided), weighed.impartial_sides())
+        heard = judges.assess(
+            observations, bradley_terry.weights(observations, sided), weighed.impartial_sides()
+        )
         trust = judges.Trust._make(np.where(advisory, heard, trust))
     # Unweighted, or the judges who lean most would not be heard at all.
     leaning = bradley_terry.solved(observations, sided)

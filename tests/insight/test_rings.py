@@ -29,7 +29,10 @@ def test_a_ring_is_flagged_and_the_crowd_is_not(crowd):
     assert len(favouring(crowd)) <= 1
     target = list(ratings(ranked(crowd)))[19]
     flags = favouring(crowd + ring(crowd, target, seed=0))
-    assert sum(flags.get(f"ring-{n}", "").endswith(f"favours {target}") for n in range(20)) >= 18 and len(flags) <= 22
+    assert (
+        sum(flags.get(f"ring-{n}", "").endswith(f"favours {target}") for n in range(20)) >= 18
+        and len(flags) <= 22
+    )
 
 
 def test_one_booster_is_flagged_whatever_side_they_use():

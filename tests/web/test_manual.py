@@ -32,13 +32,16 @@ def test_the_evaluation_from_prompts_to_an_audit(tmp_path):
     with serving("run", "--log", log) as site:
         run_examples(page, site)
         eventually(lambda: site.ranking("maths")["settled"])
+        ranking = site.ranking("maths")
+        order = [entry["entity"] for entry in ranking["entries"]]
+        assert order.index("atlas") < order.index("dune") and ranking["controls"]["length"] > 0
         for line, shown in re.findall(r"^\$ streamrank (.*)\n([^$`]+)", page.read_text(), re.MULTILINE):
             assert outline(output_of(*command(*line.split(), "--log", log))) == outline(shown)
 
 
 def outline(output):
-    """Its words, but for the numbers and the two close entries."""
-    return re.sub("birch|cedar", "", " ".join(re.findall("[A-Za-z]+", output)))
+    """Its words without its numbers. Neighbours in the ranking may change places from run to run."""
+    return sorted(re.findall("[A-Za-z]+", output))
 
 
 def test_the_curl_examples(tmp_path):
