@@ -98,15 +98,16 @@ class Solution:
         self.trust: judges.Trust | None = None
         self._posterior = design.posterior
         self._fitted = allowing_for_ladders(
-            Laplace(design.posterior, Mode.start(design.posterior)), design.unasked
+            Laplace(design.posterior, Mode.start(design.posterior)), design.asked
         )
         self.strength, self.mode = self._fitted.strength, self._fitted.mode
 
     @cached_property
     def appearances(self) -> Ints:
         observations = self.observations
-        counts = observations.per_side(observations.count * observations.decides)
-        return sums(observations.entity, counts, observations.entities).astype(np.int64)
+        counts = observations.count * observations.decides
+        weights = None if (counts == 1).all() else observations.per_side(counts)
+        return np.bincount(observations.entity, weights, observations.entities).astype(np.int64)
 
     @cached_property
     def variance(self) -> Floats:

@@ -84,12 +84,11 @@ class Design:
             pairs,
             choices,
             expected,
-            self._of_groups(
-                group, observations.kind == COMPARISON, self._duels.score * (1 - self._duels.score)
-            ),
+            self._ties(group),
         )
-        # The weight of each group's pairs that nobody asked for.
-        self.unasked = self._of_groups(group, ~observations.answers_request, self._duels.weight)
+        # The weight of each group's pairs that answer a request.
+        asked = np.flatnonzero(observations.answers_request.take(self._duels.observation))
+        self.asked = self._of_groups(group, asked, self._duels.weight[asked])
 
     def sides(self, mode: Mode) -> Sides:
         posterior, entity = self.posterior, self.observations.entity
@@ -128,11 +127,16 @@ class Design:
             choices = Choices(competitor[picks.picked], picks.weight * self.weight[picks.observation], lists)
         return pairs, choices
 
-    def _of_groups(self, group: Ints, counted: Mask, of_duels: Floats) -> Floats:
-        """Sums over the duels of some observations."""
-        observations, duels = self.observations, self._duels
-        values = of_duels * (self.weight * counted).take(duels.observation)
-        return sums(group.take(observations.entity.take(duels.first)), values, int(group.max(initial=-1)) + 1)
+    def _ties(self, group: Ints) -> Floats:
+        score = self._duels.score[: np.count_nonzero(self.observations.kind == COMPARISON)]
+        shared = np.flatnonzero((score > 0) & (score < 1))
+        return self._of_groups(group, shared, score[shared] * (1 - score[shared]))
+
+    def _of_groups(self, group: Ints, duels: Ints, values: Floats) -> Floats:
+        """Weighted sums over some of the duels."""
+        entity = self.observations.entity.take(self._duels.first.take(duels))
+        weighted = values * self.weight.take(self._duels.observation.take(duels))
+        return sums(group.take(entity), weighted, int(group.max()) + 1)
 
 
 def _competitors(observations: Observations, effects: list[Effects]) -> tuple[Ints, Ints, list[csr_array]]:

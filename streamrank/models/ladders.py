@@ -18,18 +18,21 @@ from streamrank.models.rungs import Rungs
 
 # Of a strength about the mean of its opponents, before any vote.
 _EXPECTED_VARIANCE = 0.5
-_SMOOTHING_STEPS = 12
+_SMOOTHING_STEPS, _CHANCE_LIKENESS = 12, (0.35, 0.7)
 # Each is the range over which the second fit goes from not counting at all to counting in full.
-_LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.35, 0.55), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
+_LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.0, 0.15), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
 # No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is at most about this
-# share of the scale for each unit of an entity's variance, and this share of any correction for feedback.
+# share of the scale for each unit of an entity's variance, and this share of what feedback could add.
 _SCALE_ERROR, _FEEDBACK_ERROR = 0.4, 0.25
-_MOST_FEEDBACK = 0.7
+_MOST_FEEDBACK, _NOISY = 0.7, (0.3, 0.5)
+# Ranges again: of how far records are too even, for feedback to be whole; and of the same in standard errors,
+# for it to be suspected and to be believed.
+_EVENNESS, _SUSPECTED, _BELIEVED = (0.0, 0.35), (0.5, 2.0), (1.5, 3.0)
 
 
-def allowing_for_ladders(first: Laplace, unasked: Floats) -> Approximation:
-    """`unasked` is the weight of each group's pairs that answer no request. The others are no evidence."""
-    suspicion = _suspicion(first, unasked)
+def allowing_for_ladders(first: Laplace, asked: Floats) -> Approximation:
+    """`asked` is the weight of each group's pairs that answer a request. Who met whom there is no evidence."""
+    suspicion = _suspicion(first, asked)
     return _Blend(first, suspicion) if suspicion.any() else first
 
 
@@ -40,14 +43,13 @@ class _Blend:
         posterior, start = _relative_to_opponents(whole.only(groups)), first.mode.only(whole, groups)
         start.last_move[:] = np.inf
         self._second = second = Laplace(posterior, start)
-        stretch = _feedback(second)[posterior.entity_group]
+        stretch, stretch_error = (each[posterior.entity_group] for each in _feedback(second))
         strength = second.strength * (1 - stretch)
         difference = strength - first.strength[self._entities]
         excess = ratios(posterior.group_means(difference**2), posterior.group_means(second.variance))
         # Along a single chain, chance alone drifts far, so more is asked of it than of a league.
-        links = np.bincount(posterior.pair_group) / np.bincount(posterior.entity_group)
         self._share = suspicion.copy()
-        self._share[groups] *= _ramp(excess / (0.5 + 2 / links.clip(1) ** 2), _EXCESS)
+        self._share[groups] *= _ramp(excess / (0.5 + 2 / _links(posterior).clip(1) ** 2), _EXCESS)
         self._weight = weight = self._share[whole.entity_group[self._entities]]
         self.strength = first.strength.copy()
         self.strength[self._entities] += weight * difference
@@ -55,7 +57,7 @@ class _Blend:
         self.mode.move(whole, groups, second.mode, self._share)
         self.mode.prior_variance = first.mode.prior_variance
         bias = _SCALE_ERROR * posterior.group_means(second.mode.variance)[posterior.entity_group]
-        scale = (bias * strength) ** 2 + (_FEEDBACK_ERROR * stretch * second.strength) ** 2
+        scale = (bias * strength) ** 2 + (stretch_error * second.strength) ** 2
         self._unsure = weight * ((1 - weight) * difference**2 + scale)
 
     @cached_property
@@ -82,14 +84,14 @@ class _Blend:
         return mixed
 
 
-def _suspicion(first: Laplace, unasked: Floats) -> Floats:
+def _suspicion(first: Laplace, asked: Floats) -> Floats:
     """For each group, from 0 to 1: whether its meetings could hide a spread that the first fit flattened."""
     posterior = first.posterior
     group, groups, component = posterior.entity_group, posterior.groups, posterior.component
     if not posterior.pairs:
         return np.zeros(groups)
     total = sums(posterior.pair_group, posterior.pairs.total, groups)
-    suspicion = _ramp(total, _VOTES) * _ramp(ratios(unasked, total), _UNASKED_SHARE)
+    suspicion = _ramp(total, _VOTES) * _ramp(1 - ratios(asked, total), _UNASKED_SHARE)
     if not suspicion.any():
         return suspicion
     met = _meetings(posterior)
@@ -106,7 +108,9 @@ def _suspicion(first: Laplace, unasked: Floats) -> Floats:
     likeness = ratios(
         sums(group, before * opposed, groups), sums(group, games * before**2, groups) + 1e-20 * total
     )
-    return suspicion * _ramp(likeness, _LIKENESS)
+    # Opponents drawn at random are this alike in some pattern (Alon and Boppana).
+    degree = (2 * _links(posterior)).clip(2)
+    return suspicion * _ramp(likeness - (2 * np.sqrt(degree - 1) / degree).clip(*_CHANCE_LIKENESS), _LIKENESS)
 
 
 def _relative_to_opponents(posterior: Posterior) -> Posterior:
@@ -122,8 +126,8 @@ def _relative_to_opponents(posterior: Posterior) -> Posterior:
     )
 
 
-def _feedback(fit: Laplace) -> Floats:
-    """For each group, the share of the scale that comes from a matchmaker's answering each result.
+def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
+    """For each group, the share of the scale that a matchmaker's answering each result adds; and its error.
 
     A lucky player is given stronger opponents, which stretches the scale by one unit of score a player
     (Nickell 1981). It shows in records that lie nearer to even than chance allows.
@@ -135,8 +139,7 @@ def _feedback(fit: Laplace) -> Floats:
         sums(posterior.entity, each, posterior.entities) for each in (posterior.score, posterior.information)
     )
     noise = ratios(*(sums(posterior.pair_group, each, groups) for each in (pairs.residual**2, pairs.spread)))
-    chance = (noise / fit.mode.dispersion)[posterior.entity_group] * information
-    surprise = ratios((posterior.innovation(fit.mode.x) * information + score) ** 2, chance, otherwise=np.inf)
+    surprise = ratios((posterior.innovation(fit.mode.x) * information + score) ** 2, information, otherwise=np.inf)
     # The ends of a ladder surprise greatly, so each is cut off at 4. Chance alone then gives a mean of 0.92.
     evenness, players = (
         1 - posterior.group_means(surprise.clip(max=4)) / 0.92,
@@ -144,8 +147,17 @@ def _feedback(fit: Laplace) -> Floats:
     )
     gaps = fit.strength[posterior.entity[pairs.first]] - fit.strength[posterior.entity[pairs.second]]
     stretch = ratios(players.astype(float), sums(posterior.pair_group, pairs.links.data * gaps**2, groups))
-    share: Floats = stretch.clip(max=_MOST_FEEDBACK) * _ramp(evenness - 2 / np.sqrt(players), (0.0, 0.35))
-    return share
+    # Figures without any noise, such as rounded win rates, are even for another reason.
+    stretch = stretch.clip(max=_MOST_FEEDBACK) * _ramp(noise / fit.mode.dispersion, _NOISY)
+    errors = evenness * np.sqrt(players) / 1.2
+    believed = _ramp(evenness, _EVENNESS) * _ramp(errors, _BELIEVED)
+    return stretch * believed, stretch * _FEEDBACK_ERROR * _ramp(errors, _SUSPECTED)
+
+
+def _links(posterior: Posterior) -> Floats:
+    """For each group, the distinct pairs for each entity."""
+    links: Floats = np.bincount(posterior.pair_group, minlength=posterior.groups) / np.bincount(posterior.entity_group)
+    return links
 
 
 def _meetings(posterior: Posterior) -> csr_array:

@@ -58,14 +58,21 @@ class Pairs:
 
     @classmethod
     def merged(cls, first: Ints, second: Ints, score: Floats, weight: Floats, competitors: int) -> "Pairs":
-        low = np.minimum(first, second)
-        keys, places = grouped(low * competitors + np.maximum(first, second), competitors**2)
-        wins = np.where(first == low, score, 1 - score) * weight
-        total = sums(places, weight, len(keys))
-        met = total > 0
-        return cls(
-            *np.divmod(keys[met], competitors), sums(places, wins, len(keys))[met], total[met], competitors
-        )
+        keys, wins = np.empty(len(first), np.int64), np.empty(len(first))
+        for piece in pieces(len(keys)):
+            one, other, share = first[piece], second[piece], score[piece]
+            keys[piece] = np.minimum(one, other) * competitors + np.maximum(one, other)
+            wins[piece] = np.where(one < other, share, 1 - share) * weight[piece]
+        if competitors**2 <= 2 * len(keys):
+            wins, weight = sums(keys, wins, competitors**2), sums(keys, weight, competitors**2)
+            keys = np.arange(competitors**2)
+        elif (keys[1:] <= keys[:-1]).any():
+            keys, places = grouped(keys, competitors**2)
+            wins, weight = sums(places, wins, len(keys)), sums(places, weight, len(keys))
+        if not (met := weight > 0).all():
+            keys, wins, weight = keys[met], wins[met], weight[met]
+        low = keys // competitors
+        return cls(low, keys - low * competitors, wins, weight, competitors)
 
     def __len__(self) -> int:
         return len(self.first)
@@ -140,7 +147,8 @@ class Choices:
         variance, total = variance[:, None], self.lists @ appeal
         # Over a competitor's lists: its mean chance, and the mean variance of the others.
         chance = ratios(appeal * (self._back @ (weight / total)), self._shown).clip(1e-12, 1 - 1e-6)
-        field = ratios(self._back @ (weight * (self.lists @ (appeal * variance)) / total), self._shown)
+        mean_variance = self.lists @ (appeal * variance) / total
+        field = ratios(self._back @ (weight * mean_variance), self._shown)
         both = variance + ((field - chance * variance) / (1 - chance)).clip(0) + 1e-12
         odds = np.log(chance / (1 - chance))
         # As in a pair, of which each side makes its own share of the move.
@@ -149,7 +157,7 @@ class Choices:
         scale = weight / self._total
         gradient = self._found - appeal * (self._back @ scale)
         # Uncertainty flattens the curvature too: in a pair it would be by twice the mean variance.
-        scale *= attenuation(1.5 * (self.lists @ (appeal * variance)) / self._total)
+        scale *= attenuation(1.5 * mean_variance)
         self._expected = appeal * (self._back @ scale)
         self._scale = scale / self._total
         own = self._expected - appeal * (appeal * (self._back @ self._scale))

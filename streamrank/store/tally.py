@@ -23,11 +23,13 @@ class Tally:
         sample = self._observe(votes.rows(0, SAMPLE)).observations
         # By the birthday problem, about this many distinct observations are in use.
         self._distinct = len(sample) ** 2 / (2 * (len(sample) - len(sample.merged())) + 1e-9)
-        self._kept, self._seen = self._observe(votes.rows(0, 0)), 0
+        self._kept, self._seen, self._is_new = self._observe(votes.rows(0, 0)), 0, True
 
     def select(self) -> Selection:
         events = len(self._votes)
-        if _LEAST_SAVING * self._distinct > events:
+        # The model merges pairs to the same effect, so keeping them can wait until a second fit is wanted.
+        can_wait, self._is_new = self._is_new and self._votes.kinds_seen.isdisjoint(kinds.LISTS), False
+        if can_wait or _LEAST_SAVING * self._distinct > events:
             return select([self._votes], self._settings)
         while self._seen < events:
             self._add(min(self._seen + max(_EVENTS_AT_ONCE, len(self._kept.observations)), events))
