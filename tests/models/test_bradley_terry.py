@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 
+import orjson
+from streamrank import Board
+from streamrank.engine.fold import Fold
 from streamrank.models import newton, variances
 from tests.benchmarks import accuracy
 from tests.support import worlds
-from tests.support.events import ranked, ratings, vote
+from tests.support.events import event, ranked, ratings, settings, vote
 
 DAY = 86_400_000
 
@@ -20,16 +23,16 @@ def test_intervals_cover_the_truth_as_often_as_they_say(spread, entities, seeds)
     assert 0.90 <= np.mean(shares) <= 0.98
 
 
-@pytest.mark.parametrize("settings", [{}, {"side_bias": True}])
-def test_sampled_intervals_match_the_full_covariance_on_weakly_linked_leagues(monkeypatch, settings):
+@pytest.mark.parametrize("chosen", [{}, {"side_bias": True}])
+def test_sampled_intervals_match_the_full_covariance_on_weakly_linked_leagues(monkeypatch, chosen):
     rng = np.random.default_rng(1)
     league = worlds.random_votes(rng, rng.normal(size=100), 4000)
     other = [each | {"a": "f" + each["a"], "b": "f" + each["b"]} for each in league]
     votes = league + other + [vote("e1", "fe2"), vote("fe3", "e4"), vote("x", "y", tags={"neutral": "true"})]
-    dense = {entry.entity: entry for entry in ranked(votes, **settings).entries}
+    dense = {entry.entity: entry for entry in ranked(votes, **chosen).entries}
     monkeypatch.setattr(variances, "DENSE_LIMIT", 10)
     monkeypatch.setattr(variances, "_ALWAYS_DENSE", 10)
-    for entry in ranked(votes, **settings).entries:
+    for entry in ranked(votes, **chosen).entries:
         exact = dense[entry.entity]
         assert entry.rating == pytest.approx(exact.rating, abs=1e-5)
         assert entry.high - entry.low == pytest.approx(exact.high - exact.low, rel=0.25)
@@ -81,3 +84,58 @@ def test_a_half_life_predicts_football_better_than_elo(shared_data):
     matches = list(accuracy.football(shared_data))
     best_elo = min(accuracy.yearly_log_loss(matches, model="elo", elo_k=k) for k in (24, 36, 48))
     assert accuracy.yearly_log_loss(matches, half_life_days=2200) < best_elo
+
+
+def test_now_is_the_latest_time_among_the_boards_own_votes():
+    games = [vote("A", "B", time="1950-01-01T00:00:00Z")] * 3 + [vote("B", "A", time="1950-01-11T00:00:00Z")]
+    expected = ratings(ranked([vote("A", "B", weight=1.5), vote("B", "A")]))
+    assert ratings(ranked(games, half_life_days=10)) == expected
+    fold, later = Fold(), [event("entity", entity="A"), vote("A", "B", board="other", time=20_000 * DAY)]
+    records = list(map(orjson.dumps, [settings("*", half_life_days=10), *later, *games]))
+    fold.apply(records, range(len(records)), [20_001 * DAY] * len(records))
+    assert ratings(fold.board("b").standings().ranking()) == expected
+
+
+def test_a_later_vote_ages_the_earlier_ones_of_a_board_that_was_ranked():
+    board = Board("b", half_life_days=10)
+    board.apply([vote("A", "B", time=1001 * DAY)] * 300)
+    fresh = ratings(board.ranking())["A"]
+    board.apply([vote("C", "D", time=1101 * DAY)])
+    assert ratings(board.ranking())["A"] == ratings(ranked([vote("A", "B", weight=300 / 1024)]))["A"] < fresh
+
+
+def test_a_share_of_the_win_counts_as_that_share():
+    found = ratings(ranked([vote("A", "B", 0.75, weight=4000)]))
+    assert found["A"] - found["B"] == pytest.approx(190.85, abs=1)
+    for share, outcome in ((1, "a"), (0.0, "b"), (0.5, "tie")):
+        assert ranked([vote("A", "B", share)]) == ranked([vote("A", "B", outcome)])
+
+
+@pytest.mark.parametrize("size", [variances.DENSE_LIMIT, 350])
+def test_one_more_entity_moves_the_others_no_more_than_its_vote(size):
+    rng = np.random.default_rng(size)
+    votes = worlds.random_votes(rng, rng.normal(size=size), 10 * size)
+    before, after = ranked(votes), ranked([*votes, vote("e0", "new", "tie", weight=1e-6)])
+    later = {entry.entity: entry for entry in after.entries}
+    for entry in before.entries:
+        assert later[entry.entity].rating == pytest.approx(entry.rating, abs=0.5)
+        assert later[entry.entity].high - entry.rating == pytest.approx(entry.high - entry.rating, rel=0.06)
+
+
+def test_an_ordering_of_strangers_moves_no_other_component():
+    rng = np.random.default_rng(0)
+    votes = worlds.random_votes(rng, 4 * rng.normal(size=600), 4_000)
+    after = ranked([event("ordering", order=[["x"], ["y"]]), *votes])
+    others = [(e.entity, e.rating, e.low) for e in after.entries if e.entity not in "xy"]
+    assert others == [(e.entity, e.rating, e.low) for e in ranked(votes).entries]
+
+
+def test_heavy_weights_converge_and_a_fit_that_is_cut_short_says_so(monkeypatch):
+    rng = np.random.default_rng(0)
+    votes = worlds.random_votes(rng, 2 * rng.normal(size=500), 3_000, weight=1000)
+    usual = ranked(votes)
+    with monkeypatch.context() as patched:
+        patched.setattr(newton, "_SETTLED", 1e-5)
+        assert usual.converged and ratings(ranked(votes)) == pytest.approx(ratings(usual), abs=5)
+    monkeypatch.setattr(newton, "MOST_ROUNDS", 3)
+    assert not ranked(votes).converged
