@@ -22,6 +22,7 @@ from streamrank.models.threads import one_thread
 _DAY = 86_400_000
 # Fixed, so that the answer is unique.
 _REFITS_WITH_JUDGES = 3
+_SHARED_NOISE = 0.4
 
 
 @dataclass(slots=True, kw_only=True)
@@ -119,6 +120,11 @@ class Solution:
             displayed[self.design.competitor] = self.design.effects[terms.positions][0].level > 0
             each = self.design.weight / observations.count * _worth(observations)
             unit = _typical(observations, observations.count, each)[observations.entity_board]
+            # The picks from one list share their rivals, which makes their scores a little noisier.
+            lists = observations.count * (observations.kind == PICK) * observations.decides
+            picks = lists * np.add.reduceat(observations.outcome > 0, observations.starts, dtype=np.int64)
+            alone = ratios(*(sums(observations.board, each, observations.boards) for each in (lists, picks)))
+            unit *= 1 + _SHARED_NOISE * (1 - alone[observations.entity_board])
             variance += clusters.misfit(posterior, displayed, unit, self.strength)
         return variance
 

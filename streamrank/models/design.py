@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array, eye_array, hstack
 from scipy.sparse.csgraph import connected_components
 
-from streamrank.arrays import Floats, Ints, Mask, grouped, ratios, starts_of, sums
+from streamrank.arrays import Floats, Ints, grouped, ratios, starts_of, sums
 from streamrank.messages.settings import Settings
 from streamrank.models import contests
 from streamrank.models.likelihood import Choices, Pairs, table

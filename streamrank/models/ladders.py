@@ -24,9 +24,10 @@ _LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.0, 0.15), (15.0, 30.0), (0.1, 0.
 # No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is at most about this
 # share of the scale for each unit of an entity's variance, and this share of what feedback could add.
 _SCALE_ERROR, _FEEDBACK_ERROR = 0.4, 0.25
+_MOST_MEETINGS = 20
 _MOST_FEEDBACK, _NOISY = 0.7, (0.3, 0.5)
-# Ranges again: of how far records are too even, for feedback to be whole; and of the same in standard errors,
-# for it to be suspected and to be believed.
+# Ranges again: of how far records are too even, for feedback to be whole; and of the same in standard
+# errors, for it to be suspected and to be believed.
 _EVENNESS, _SUSPECTED, _BELIEVED = (0.0, 0.35), (0.5, 2.0), (1.5, 3.0)
 
 
@@ -46,7 +47,10 @@ class _Blend:
         stretch, stretch_error = (each[posterior.entity_group] for each in _feedback(second))
         strength = second.strength * (1 - stretch)
         difference = strength - first.strength[self._entities]
-        excess = ratios(posterior.group_means(difference**2), posterior.group_means(second.variance))
+        # A few entities of which next to nothing is known must not drown the rest.
+        typical = 1 / posterior.group_means(1 / second.variance)[posterior.entity_group]
+        heed = 1 / (1 + second.variance / (10 * typical))
+        excess = posterior.group_means(heed * difference**2) / posterior.group_means(heed * second.variance)
         # Along a single chain, chance alone drifts far, so more is asked of it than of a league.
         self._share = suspicion.copy()
         self._share[groups] *= _ramp(excess / (0.5 + 2 / _links(posterior).clip(1) ** 2), _EXCESS)
@@ -116,6 +120,8 @@ def _suspicion(first: Laplace, asked: Floats) -> Floats:
 def _relative_to_opponents(posterior: Posterior) -> Posterior:
     met = _meetings(posterior)
     met = met + met.T
+    # Each opponent counts at least once, or a group tied to the rest by faded votes would float away.
+    met.data = met.data.clip(1, _MOST_MEETINGS)
     games = met.sum(1)
     surprise = eye_array(posterior.entities) - diags_array(ratios(np.ones(len(games)), games)) @ met
     if posterior.innovation.matrix is not None:
@@ -139,7 +145,9 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
         sums(posterior.entity, each, posterior.entities) for each in (posterior.score, posterior.information)
     )
     noise = ratios(*(sums(posterior.pair_group, each, groups) for each in (pairs.residual**2, pairs.spread)))
-    surprise = ratios((posterior.innovation(fit.mode.x) * information + score) ** 2, information, otherwise=np.inf)
+    surprise = ratios(
+        (posterior.innovation(fit.mode.x) * information + score) ** 2, information, otherwise=np.inf
+    )
     # The ends of a ladder surprise greatly, so each is cut off at 4. Chance alone then gives a mean of 0.92.
     evenness, players = (
         1 - posterior.group_means(surprise.clip(max=4)) / 0.92,
@@ -156,7 +164,9 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
 
 def _links(posterior: Posterior) -> Floats:
     """For each group, the distinct pairs for each entity."""
-    links: Floats = np.bincount(posterior.pair_group, minlength=posterior.groups) / np.bincount(posterior.entity_group)
+    links: Floats = np.bincount(posterior.pair_group, minlength=posterior.groups) / np.bincount(
+        posterior.entity_group
+    )
     return links
 
 

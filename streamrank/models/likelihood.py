@@ -58,7 +58,8 @@ class Pairs:
 
     @classmethod
     def merged(cls, first: Ints, second: Ints, score: Floats, weight: Floats, competitors: int) -> "Pairs":
-        keys, wins = np.empty(len(first), np.int64), np.empty(len(first))
+        keys: Ints = np.empty(len(first), np.int64)
+        wins: Floats = np.empty(len(first))
         for piece in pieces(len(keys)):
             one, other, share = first[piece], second[piece], score[piece]
             keys[piece] = np.minimum(one, other) * competitors + np.maximum(one, other)

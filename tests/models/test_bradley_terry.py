@@ -1,7 +1,7 @@
 import numpy as np
+import orjson
 import pytest
 
-import orjson
 from streamrank import Board
 from streamrank.engine.fold import Fold
 from streamrank.models import newton, variances

@@ -18,7 +18,7 @@ from tests.support.events import event, ranked, ratings, vote
         lambda rng: worlds.ladder(rng, 60, 5, 3_000),
         lambda rng: worlds.ladder(rng, 1_000, 60, 30_000),
         lambda rng: worlds.chain(rng, 0.3 * np.arange(50), 100),
-        lambda rng: worlds.leagues(rng, 4, 25, 8_000, 60),
+        lambda rng: worlds.leagues(rng, 4, 25, 8_000, 120),
         lambda rng: worlds.matchmaking(rng, 300, 300, 100),
     ],
     ids=["ladder", "large ladder", "chain", "leagues", "matchmaking"],
@@ -29,7 +29,9 @@ def test_opponents_of_like_strength_do_not_flatten_the_scale(design):
 
 
 def test_a_chain_of_exact_win_rates_keeps_its_length():
-    votes = [vote(n + 1, n, outcome, weight=games) for n in range(19) for outcome, games in (("a", 60), ("b", 40))]
+    votes = [
+        vote(n + 1, n, outcome, weight=games) for n in range(19) for outcome, games in (("a", 60), ("b", 40))
+    ]
     found = list(ratings(ranked(votes)).values())
     assert found[0] - found[-1] == pytest.approx(19 * np.log(1.5) * POINTS_PER_LOGIT, rel=0.04)
 
@@ -52,13 +54,19 @@ def grouped_votes(rng, deviation):
 @pytest.mark.parametrize("deviation", [0, 0.7])
 @pytest.mark.parametrize("mark", [lambda name: {"tags": {"prompt": name}}, lambda name: {"judge": name}])
 def test_halves_agree_within_their_intervals_when_votes_err_together(deviation, mark):
-    votes = [each | mark(name) | {"in": name} for name, each in grouped_votes(np.random.default_rng(0), deviation)[1]]
+    votes = [
+        each | mark(name) | {"in": name}
+        for name, each in grouped_votes(np.random.default_rng(0), deviation)[1]
+    ]
     assert 0.91 <= real.agreement(votes, lambda each: each["in"], range(8)) <= 0.99
 
 
 def test_tasks_move_no_rating_and_an_empty_list_of_task_tags_ignores_them():
     votes = grouped_votes(np.random.default_rng(1), 0.7)[1]
-    tagged, plain = [each | {"tags": {"prompt": name}} for name, each in votes], ranked([each for _, each in votes])
+    tagged, plain = (
+        [each | {"tags": {"prompt": name}} for name, each in votes],
+        ranked([each for _, each in votes]),
+    )
     assert ratings(ranked(tagged)) == ratings(plain)
     assert ranked(tagged).doubt > 1.5 * plain.doubt
     assert ranked(tagged, task_tags=[]).entries == plain.entries
@@ -81,7 +89,9 @@ def test_rare_queries_keep_a_good_engines_order():
         labels |= {(query, str(item)): int(np.clip(2 + value, 0, 4)) for item, value in enumerate(relevance)}
         for pages in (train, train, train, test):
             picked = worlds.luce_clicks(rng, 0.6 * relevance, shown[None], decay=1)[: rng.random() < 0.3]
-            pages.append(event("choice", query, shown=list(map(str, shown)), chosen=list(map(str, shown[picked]))))
+            pages.append(
+                event("choice", query, shown=list(map(str, shown)), chosen=list(map(str, shown[picked])))
+            )
     ours, displayed, _ = real.search_quality(train, test, labels)
     assert ours >= displayed - 0.02
 

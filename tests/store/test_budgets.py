@@ -43,7 +43,11 @@ def test_a_retracted_answer_frees_its_place():
 
 
 def test_no_pool_spends_anothers_budget():
-    events = [*answers(0, 9, tags={"pool": "model"}), *answers(10, 19, tags={"pool": "people"}), *answers(20, 22)]
+    events = [
+        *answers(0, 9, tags={"pool": "model"}),
+        *answers(10, 19, tags={"pool": "people"}),
+        *answers(20, 22),
+    ]
     chosen = {"budget": 4, "pools": {"model": {"budget": 6}, "people": {}}}
     assert rated(events, **chosen) == 6 + 4 + 2
     assert ranked(events, **chosen).unspent == {"": 2, "model": 0, "people": 0}
