@@ -23,6 +23,8 @@ _DAY = 86_400_000
 # Fixed, so that the answer is unique.
 _REFITS_WITH_JUDGES = 3
 _SHARED_NOISE = 0.4
+# Too little to move a rating, and enough to divide by.
+_LEAST_WEIGHT = 1e-12
 
 
 @dataclass(slots=True, kw_only=True)
@@ -88,7 +90,7 @@ def weights(observations: Observations, settings: Settings) -> Floats:
     if (picks := observations.kind == PICK).any():
         # A purchase is worth ten clicks, but is still one observation.
         weight /= np.where(picks, _typical(observations, weight, _worth(observations))[observations.board], 1)
-    return weight
+    return np.where(observations.weight > 0, weight.clip(_LEAST_WEIGHT), 0)
 
 
 class Solution:

@@ -13,16 +13,19 @@ from scipy.sparse import csr_array, diags_array, eye_array
 
 from streamrank.arrays import Floats, ratios, sums
 from streamrank.models.laplace import Approximation, Laplace
+from streamrank.models.likelihood import Pairs
 from streamrank.models.posterior import LinearMap, Posterior
 from streamrank.models.rungs import Rungs
 
 # Of a strength about the mean of its opponents, before any vote.
 _EXPECTED_VARIANCE = 0.5
+# Of the gap between opponents. It keeps the scale finite when the stronger always wins.
+_GAP_VARIANCE = 5.0**2
 _SMOOTHING_STEPS, _CHANCE_LIKENESS = 12, (0.35, 0.7)
 # Each is the range over which the second fit goes from not counting at all to counting in full.
 _LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.0, 0.15), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
-# No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is at most about this
-# share of the scale for each unit of an entity's variance, and this share of what feedback could add.
+# No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is about this share
+# of the scale for each unit of an entity's variance, and this share of what feedback could add.
 _SCALE_ERROR, _FEEDBACK_ERROR = 0.4, 0.25
 _MOST_MEETINGS = 20
 _MOST_FEEDBACK, _NOISY = 0.7, (0.3, 0.5)
@@ -126,9 +129,17 @@ def _relative_to_opponents(posterior: Posterior) -> Posterior:
     surprise = eye_array(posterior.entities) - diags_array(ratios(np.ones(len(games)), games)) @ met
     if posterior.innovation.matrix is not None:
         surprise = surprise @ posterior.innovation.matrix
+    pairs, opponents = posterior.pairs, np.diff(met.indptr)[posterior.entity]
+    assert pairs is not None
+    spring = (1 / opponents[pairs.first] + 1 / opponents[pairs.second]) / (2 * _GAP_VARIANCE)
+    pairs = Pairs(pairs.first, pairs.second, pairs.wins, pairs.total, len(opponents), spring)
     expected = np.full(posterior.groups, _EXPECTED_VARIANCE)
     return replace(
-        posterior, innovation=LinearMap(csr_array(surprise)), expected_variance=expected, rungs=Rungs.of(met)
+        posterior,
+        innovation=LinearMap(csr_array(surprise)),
+        pairs=pairs,
+        expected_variance=expected,
+        rungs=Rungs.of(met),
     )
 
 

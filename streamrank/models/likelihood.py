@@ -48,8 +48,17 @@ def table(row_sizes: Ints, columns: Ints, width: int, values: Floats | None = No
 class Pairs:
     """Bradley and Terry (1952): the first wins with chance 1 / (1 + exp(second - first))."""
 
-    def __init__(self, first: Ints, second: Ints, wins: Floats, total: Floats, competitors: int) -> None:
-        """`first` is sorted."""
+    def __init__(
+        self,
+        first: Ints,
+        second: Ints,
+        wins: Floats,
+        total: Floats,
+        competitors: int,
+        spring: Floats | None = None,
+    ) -> None:
+        """`first` is sorted. `spring` is the precision of a normal prior on each pair's gap."""
+        self._spring = spring
         self.first, self.second, self.wins, self.total, self._size = first, second, wins, total, competitors
         # The variance of each pair's wins, were there no ties.
         self.spread, self.residual = np.zeros((2, len(first)))
@@ -81,7 +90,13 @@ class Pairs:
     def only(self, kept: Mask, renumbered: Ints) -> "Pairs":
         pairs = np.flatnonzero(kept[self.first])
         sides = renumbered[self.first[pairs]], renumbered[self.second[pairs]]
-        return Pairs(*sides, self.wins[pairs], self.total[pairs], int(kept.sum()))
+        return Pairs(
+            *sides,
+            self.wins[pairs],
+            self.total[pairs],
+            int(kept.sum()),
+            None if self._spring is None else self._spring[pairs],
+        )
 
     def move_to(self, logit: Floats, variance: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the information's diagonal. `precision` is 1 / dispersion, by competitor."""
@@ -96,7 +111,11 @@ class Pairs:
             self.residual[piece] = self.wins[piece] - expected
             self.spread[piece] = spread = expected * (1 - chance)
             information[piece] = spread * slope * precision.take(first)
-        gradient = sums(self.first, self.residual, self._size) - sums(self.second, self.residual, self._size)
+        pull = self.residual
+        if self._spring is not None:
+            pull = pull - self._spring * (logit.take(self.first) - logit.take(self.second))
+            information += self._spring * precision.take(self.first)
+        gradient = sums(self.first, pull, self._size) - sums(self.second, pull, self._size)
         ones = np.ones(self._size)
         self._diagonal: Floats = self.links @ ones + self._back @ ones
         return gradient * precision, self._diagonal

@@ -20,7 +20,8 @@ _EXPECTED_FROM = 3.0
 _VARIANCE_RANGE = (0.25**2, 6.0**2)
 # Ties lower the dispersion as if there had also been eight decided votes between equals.
 _DECIDED, _LEAST_DISPERSION = 2.0, 0.1
-MOST_ROUNDS, _MOST_ITERATIONS = 300, 2_000
+# For a group: the rounds, and the iterations of conjugate gradients in one round and in all.
+MOST_ROUNDS, _MOST_ITERATIONS, _MOST_IN_ALL = 300, 1_500, 12_000
 # A group stops once no parameter moves by more than this share of its standard deviation.
 _SETTLED = 0.003
 _ACCELERATED_FROM = 2
@@ -93,21 +94,26 @@ class _Climb:
         self._posterior, self._mode, self._entities = posterior, mode, slice(posterior.entities)
         self._owner = np.concatenate([posterior.group, posterior.entity_group, np.arange(posterior.groups)])
         self._anderson = Anderson(self._owner, posterior.groups)
+        self._iterations = np.zeros(posterior.groups, np.int64)
         self._change, self._pace = np.zeros(posterior.entities), np.ones(posterior.entities)
 
     def finish(self) -> None:
         for number in range(MOST_ROUNDS):
-            if self._mode.converged.all():
+            if not (moving := self._moving()).any():
                 return
             before = self._coordinates() if number >= _ACCELERATED_FROM else None
-            self._round(~self._mode.converged, is_early=before is None)
+            self._round(moving, is_early=before is None)
             if before is not None:
                 self._accelerate(before)
+
+    def _moving(self) -> Mask:
+        return ~self._mode.converged & (self._iterations < _MOST_IN_ALL)
 
     def _round(self, moving: Mask, *, is_early: bool) -> None:
         posterior, mode, group, groups = self._posterior, self._mode, self._posterior.group, len(moving)
         gradient = mode.gradient(posterior) * moving[group]
-        steps, solved = solve(posterior, gradient[:, None], mode.last_move.clip(0.01, 0.1)[:, None])
+        steps, iterations = solve(posterior, gradient[:, None], mode.last_move.clip(0.01, 0.1)[:, None])
+        self._iterations += iterations[:, 0]
         step, widest = steps[:, 0], np.ones(groups)
         for part in posterior.parts:
             competitor, move = part.moves(posterior.design(step))
@@ -120,7 +126,9 @@ class _Climb:
             dispersion = (1 - posterior.tied / (spread + _DECIDED)).clip(_LEAST_DISPERSION)
             mode.dispersion = np.where(moving, dispersion, mode.dispersion)
         move = np.maximum(maxima(group, abs(step) * np.sqrt(posterior.diagonal), groups), unrest)
-        mode.last_move = np.where(moving, np.maximum(move, ~solved[:, 0]), mode.last_move)
+        mode.last_move = np.where(
+            moving, np.maximum(move, iterations[:, 0] == _MOST_ITERATIONS), mode.last_move
+        )
 
     def _follow_variances(self, moving: Mask, is_early: bool) -> Floats:
         """MacKay's (1992) update of the prior's width by the evidence. Says how far variances still move."""
@@ -153,15 +161,15 @@ class _Climb:
         """The scale, the variances and the width chase each other slowly where votes are few."""
         posterior, mode = self._posterior, self._mode
         scale = np.append(np.sqrt(posterior.diagonal), np.ones(posterior.entities + posterior.groups))
-        jump = self._anderson.jump(before, self._coordinates(), scale) * ~mode.converged[self._owner]
+        jump = self._anderson.jump(before, self._coordinates(), scale) * self._moving()[self._owner]
         mode.x += jump[: len(mode.x)]
         factor = np.exp(jump[len(mode.x) :])
         mode.variance *= factor[self._entities]
         mode.prior_variance = (mode.prior_variance * factor[posterior.entities :]).clip(*_VARIANCE_RANGE)
 
 
-def solve(posterior: Posterior, targets: Floats, tolerance: Floats | float) -> tuple[Floats, Mask]:
-    """The Hessian's inverse times each column; and for each group and column, whether it was reached.
+def solve(posterior: Posterior, targets: Floats, tolerance: Floats | float) -> tuple[Floats, Ints]:
+    """The Hessian's inverse times each column; and for each group and column, the iterations taken.
 
     These are conjugate gradients for every group and column in one pass, which SciPy's `cg` cannot do.
     """
@@ -170,10 +178,12 @@ def solve(posterior: Posterior, targets: Floats, tolerance: Floats | float) -> t
     direction = nearly_inverse(residual)
     error = posterior.totals(residual * direction)
     enough = np.maximum(tolerance**2 * error, 1e-16)
+    iterations = np.zeros(error.shape, np.int64)
     for _ in range(_MOST_ITERATIONS):
         allow_interruption()
         if not (going := error > enough).any():
             break
+        iterations += going
         product = posterior.times(direction)
         length = ratios(error * going, posterior.totals(direction * product)).take(group, axis=0)
         solution += length * direction
@@ -181,4 +191,4 @@ def solve(posterior: Posterior, targets: Floats, tolerance: Floats | float) -> t
         scaled = nearly_inverse(residual)
         error, previous = posterior.totals(residual * scaled), error
         direction = scaled + ratios(error * going, previous).take(group, axis=0) * direction
-    return solution, error <= enough
+    return solution, iterations

@@ -15,7 +15,11 @@ from streamrank.messages.events import Event
 from streamrank.messages.settings import Settings
 from streamrank.models import newton
 from tests.support.events import event, ranked, vote
-from tests.support.traffic import folded, mixed_records, pieces, rankings_of
+from tests.support.traffic import SETTINGS, folded, mixed_records, pieces, rankings_of
+
+
+def test_the_mixed_traffic_draws_every_setting():
+    assert list(SETTINGS) == list(Settings.__struct_fields__)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -31,6 +35,7 @@ def test_any_batching_gives_the_same_rankings_and_rejects(seed):
             batched.board(name).standings()
     assert rejects == expected
     assert rankings_of(batched) == rankings_of(whole)
+    assert {ranking.error for ranking in rankings_of(whole).values()} == {None}
 
 
 def test_kept_pair_counts_give_the_same_ranking_as_fresh_ones():

@@ -20,7 +20,7 @@ from tests.support.events import event, settings, vote
 from tests.support.manual import ROOT
 from tests.support.topics import until
 
-SEEDS = range(12)
+SEEDS = range(16)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a process's memory")
