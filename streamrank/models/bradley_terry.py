@@ -60,14 +60,20 @@ def solved(observations: Observations, settings: Settings) -> "Solution":
         weight = weights(observations, settings)
         covariates = [each] if (each := terms.display_order(observations, weight, settings)) else []
         linked: Ints = np.arange(observations.entities)
+        hints = []
         if observations.pool is not None:
             for number, pool in enumerate(settings.pools.values(), 1):
                 if pool.advisory and (theirs := observations.pool == number).any():
                     alone = Solution(
                         Design(observations.only(theirs), weight[theirs], settings, [], linked), settings
                     )
-                    covariates.append(terms.hint(alone.strength, alone.appearances > 0))
+                    hints.append((alone.strength, alone.appearances > 0))
                     weight, linked = weight * ~theirs, alone.design.component
+        if hints:
+            kept = ~observations.advisory(settings)
+            unaided = Solution(Design(observations.only(kept), weight[kept], settings, [], linked), settings)
+            variance = unaided.mode.prior_variance[unaided.design.posterior.entity_group]
+            covariates += [terms.hint(*each, variance) for each in hints]
         solution = Solution(Design(observations, weight, settings, covariates, linked), settings)
         for _ in range(
             _REFITS_WITH_JUDGES if settings.weigh_judges and observations.judge is not None else 0

@@ -16,8 +16,8 @@ from streamrank.models.observations import COMPARISON, PICK, Observations
 from streamrank.models.posterior import LinearMap, Posterior
 from streamrank.models.terms import TERMS, Covariate, Effects, Term
 
-# Of a strength before any vote; and the same where a covariate explains part of it.
-START_VARIANCE, _UNEXPLAINED_VARIANCE = 2.0, 1.0
+# Of a strength before any vote.
+START_VARIANCE = 2.0
 _LINKS_AT_ONCE = 1 << 18
 
 
@@ -71,7 +71,7 @@ class Design:
         group = _groups(observations, component, entity, design, innovation, others)
         expected = np.full(group.max() + 1, START_VARIANCE)
         for covariate in covariates:
-            expected[group[: observations.entities][covariate.known]] = _UNEXPLAINED_VARIANCE
+            expected[group[: observations.entities][covariate.known]] = covariate.unexplained[covariate.known]
         nothing = np.zeros(observations.entities)
         self.posterior = Posterior(
             group,

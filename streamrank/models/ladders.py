@@ -35,7 +35,7 @@ _EVENNESS, _SUSPECTED, _BELIEVED = (0.0, 0.35), (0.5, 2.0), (1.5, 3.0)
 
 
 def allowing_for_ladders(first: Laplace, asked: Floats) -> Approximation:
-    """`asked` is the weight of each group's pairs that answer a request. Who met whom there is no evidence."""
+    """`asked` is the weight of each group's pairs that answer a request, and so are no evidence."""
     suspicion = _suspicion(first, asked)
     return _Blend(first, suspicion) if suspicion.any() else first
 

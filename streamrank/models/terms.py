@@ -14,6 +14,8 @@ from streamrank.models.observations import COMPARISON, PICK, Observations
 # Prior standard deviations, in logits. A feature's is for its typical difference.
 _POSITION_SD, _BOARD_SIDE_SD, _JUDGE_SIDE_SD, _FEATURE_SD = 0.5, 1.0, 0.5, 2.5
 _DISPLAY_SLOPE, _DISPLAY_SD, _HINT_SD = 0.8, 0.4, 1.0
+# Of the variance between entities, the share that a hint is expected to leave.
+_UNEXPLAINED_BY_HINT = 0.4
 
 
 class Effects(NamedTuple):
@@ -41,6 +43,8 @@ class Covariate(NamedTuple):
     # The multiple's normal prior.
     mean: float
     deviation: float
+    # The variance that is expected to be left of each strength.
+    unexplained: Floats
 
 
 def positions(observations: Observations, settings: Settings) -> Effects | None:
@@ -106,14 +110,16 @@ def display_order(observations: Observations, weight: Floats, settings: Settings
     shown = table(observations.sizes, observations.entity, observations.entities)
     times = shown.T @ weight
     shown.data = attention.take(observations.positions)
-    return Covariate(
-        np.log(ratios(shown.T @ weight, times, otherwise=1)), times > 0, _DISPLAY_SLOPE, _DISPLAY_SD
-    )
+    values = np.log(ratios(shown.T @ weight, times, otherwise=1))
+    return Covariate(values, times > 0, _DISPLAY_SLOPE, _DISPLAY_SD, np.ones(len(values)))
 
 
-def hint(strength: Floats, known: Mask) -> Covariate:
-    """An advisory pool's ratings. They count for nothing until the other votes agree with them."""
-    return Covariate(strength, known, 0.0, _HINT_SD)
+def hint(strength: Floats, known: Mask, variance: Floats) -> Covariate:
+    """An advisory pool's ratings. They count for nothing until the other votes agree with them.
+
+    `variance` is that between the entities, by the other votes alone.
+    """
+    return Covariate(strength, known, 0.0, _HINT_SD, _UNEXPLAINED_BY_HINT * variance)
 
 
 def position_curve(settings: Settings, positions: int) -> Floats:

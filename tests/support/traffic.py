@@ -66,7 +66,9 @@ def _some_event(random, number, boards, entities, partitions):
         more["tags"] = {"task": f"t{random.randrange(3)}", "pool": random.choice("pq"), "t": names[2]}
     rarer = [
         event("choice", board, shown=names, chosen=names[: random.randrange(3)], **more),
-        event("ordering", board, order=[names[:1], names[1:3], names[3:]], weight=random.choice([1, 3]), **more),
+        event(
+            "ordering", board, order=[names[:1], names[1:3], names[3:]], weight=random.choice([1, 3]), **more
+        ),
         event("impression", board, shown=names, **(more | {"id": f"id{number}"})),
         event("click", board, impression=some_id, entity=names[0]),
         event("entity", board, entity=names[0], retired=random.random() < 0.5, **more),
