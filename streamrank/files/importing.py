@@ -20,7 +20,7 @@ from streamrank.engine.fold import Fold
 from streamrank.engine.replay import Progress, batches
 from streamrank.files.loading import fold_source
 from streamrank.files.records import WHOLE_ROW, BadFile, Source, Spool, position
-from streamrank.log.port import Log, home
+from streamrank.log.port import Batch, Log, home
 from streamrank.messages import codec, events
 from streamrank.messages.events import EVERY_BOARD, Event
 from streamrank.tables.writer import Prepared, append_prepared, prepare
@@ -40,6 +40,8 @@ class Import:
         self._boards: list[list[str]] = []
         self._subjects: set[tuple[str, ...]] = set()
         self._only_statements = True
+        # Those that another log was given.
+        self._expiries: list[events.Expiry] = []
         positions, hashes = list[Ints](), list[Ints]()
         for records, own_positions, boards in source.chunks():
             hashes.append(np.zeros(len(records), np.int64))
@@ -49,6 +51,7 @@ class Import:
                     place = source.where(sum(map(len, self._boards)) + min(causes))
                     raise BadFile(f"{name}: {place}: {causes[min(causes)]}")
                 boards, hashes[-1] = [event.board for event in decoded], _hashes(decoded)
+                self._expiries += [e for e in decoded if type(e) is events.Expiry and e.first_appended]
                 self._only_statements &= all(isinstance(event, _STATEMENTS) for event in decoded)
                 self._subjects.update(map(_subject, decoded if self._only_statements else ()))
             else:
@@ -74,10 +77,18 @@ class Import:
     async def compare_with(self, log: Log, as_new: bool) -> None:
         """Finds out which events the log has already."""
         logged = _Logged(set(self.all_boards), self._subjects, self._sorted)
+        endangered = 0
         homes = {home(log, board) for board in self.all_boards}
         for partition in range(log.partitions) if EVERY_BOARD in self.all_boards else homes:
             async for batch in batches(log, partition):
                 logged.learn(partition, batch.values)
+                if self._expiries:
+                    endangered += self._endangered(batch)
+        if endangered and not np.isin(_hashes(self._expiries), np.concatenate([[0], *logged.hashes])).all():
+            raise BadFile(
+                f"the export holds an `expiry`, which would also end {endangered:,} of this log's own votes "
+                "for good. Import it into a new log, or take its `expiry` lines out first"
+            )
         self._compare_identities(logged)
         if self._positions.any():
             self._compare_positions(logged, log.partitions, as_new)
@@ -105,6 +116,17 @@ class Import:
             # An import that is stopped ends the write under way, so that it can say how far it came.
             if writing and not writing.done():
                 await asyncio.wait([writing])
+
+    def _endangered(self, batch: Batch) -> int:
+        """How many of the log's votes an expiry of the source would drop, other than the source's."""
+        decoded, causes = codec.decode_all(batch.values)
+        times = (time for index, time in enumerate(batch.times) if index not in causes)
+        hashes = _hashes(decoded)
+        is_ours = (self._sorted.take(self._sorted.searchsorted(hashes), mode="clip") == hashes).tolist()
+        return sum(
+            not ours and any(expiry.covers(event, time) for expiry in self._expiries)
+            for event, time, ours in zip(decoded, times, is_ours, strict=True)
+        )
 
     def _compare_identities(self, logged: "_Logged") -> None:
         if not logged.hashes:

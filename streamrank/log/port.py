@@ -95,8 +95,9 @@ class Batch:
 class Pruning:
     """What to take out of one partition's events. All else keeps its offset and its append time."""
 
-    # The partition's `pruned_to` when this was worked out, and afterwards. The record before `until` stays.
+    # The partition's `pruned_to` when this was worked out.
     since: int
+    # The offset after the expiry, which itself stays.
     until: int
     # Offsets, in order.
     removed: Sequence[int]
@@ -107,6 +108,11 @@ class Pruning:
     @property
     def last_changed(self) -> int:
         return max([*self.removed[-1:], *self.replaced], default=-1)
+
+    @property
+    def pruned_to(self) -> int:
+        """If nothing changes, all that could be replayed before still can be."""
+        return self.until if self.last_changed >= 0 else self.since
 
     def removes(self, offset: int) -> bool:
         return offset in self.removed[(at := bisect_left(self.removed, offset)) : at + 1]

@@ -195,6 +195,17 @@ class Expiry(Broadcastable, tag="expiry", kw_only=True):
                     f"`before` is {self.before}, which looks like epoch seconds: give milliseconds"
                 )
 
+    def covers(self, event: _Event, append_time: int) -> bool:
+        """Whether it would drop that earlier event."""
+        if not isinstance(event, VOTES) or self.board not in (EVERY_BOARD, event.board):
+            return False
+        if self.before is not None and first_append_time(event, append_time) < milliseconds(self.before):
+            return True
+        return bool(event.judge and self.judge_hashes and judge_hash(event.judge) in self.judge_hashes)
+
+
+# What an expiry drops.
+VOTES = (Comparison, Choice, Ordering, Impression, Click, Conversion)
 
 Event = (
     Comparison
@@ -210,6 +221,10 @@ Event = (
     | Retraction
     | Expiry
 )
+
+
+def first_append_time(event: _Event, append_time: int) -> int:
+    return append_time if event.first_appended is None else min(event.first_appended, append_time)
 
 
 def judge_hash(judge: str) -> str:

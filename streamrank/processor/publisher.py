@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import filterfalse, islice
 from typing import Any
 
@@ -25,16 +24,35 @@ from streamrank.processor.outbox import Outbox, Outputs
 
 _ROUND_BOARDS = 500
 _WORTH_WRITING = 0.05
+_LARGEST_NARROW = 2**13
 _logger = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
-class _Rows:
-    """What the ratings table holds for one board, laid out as `Standings` is."""
+class _Rows(msgspec.Struct, gc=False):
+    """What the ratings table holds for one board, laid out as `Standings` is. Packed, as boards are many."""
 
-    names: list[str] = field(default_factory=list)
-    table: Floats = field(default_factory=lambda: np.zeros((0, len(COLUMNS))))
-    details: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    packed_names: bytes
+    cells: bytes
+    details: Mapping[str, tuple[Any, ...]] | None
+
+    @classmethod
+    def of(cls, names: list[str], table: Floats, details: Mapping[str, tuple[Any, ...]]) -> "_Rows":
+        narrow = table.astype(np.float32)
+        # Single precision is ample, unless a count or a rating is huge.
+        is_narrow = not (abs(narrow) > _LARGEST_NARROW).any()
+        return cls(msgspec.msgpack.encode(names), (narrow if is_narrow else table).tobytes(), details or None)
+
+    @property
+    def names(self) -> list[str]:
+        names: list[str] = msgspec.msgpack.decode(self.packed_names)
+        return names
+
+    def table(self, rows: int) -> Floats:
+        is_narrow = len(self.cells) == 4 * rows * len(COLUMNS)
+        return np.frombuffer(self.cells, np.float32 if is_narrow else float).reshape(rows, len(COLUMNS))
+
+
+_NO_ROWS = _Rows(msgspec.msgpack.encode([]), b"", None)
 
 
 class _Heading(msgspec.Struct):
@@ -69,7 +87,7 @@ class Publisher:
         ]
         rows: list[Record] = []
         for board in gone:
-            rows += [(rating_key(board, name), None) for name in self._rows.pop(board, _Rows()).names]
+            rows += [(rating_key(board, name), None) for name in self._rows.pop(board, _NO_ROWS).names]
             self.unjoined_clicks.pop(board, None)
             self._failing.discard(board)
             self.outboxes[LIGHT].add(Topic.VIEWS, self._views.replace(board, {}))
@@ -171,13 +189,13 @@ class Publisher:
 
     def _changed_rows(self, new: Standings) -> list[Record]:
         board = new.heading.board
-        old = self._rows.get(board) or _Rows()
+        old = self._rows.get(board) or _NO_ROWS
         held, gone = _aligned(old, new.names)
         changed = ((abs(new.table - held) >= _WORTH_WRITING) | (np.isnan(new.table) != np.isnan(held))).any(1)
-        if new.details != old.details:
-            changed |= np.array([new.details.get(name) != old.details.get(name) for name in new.names], bool)
+        if new.details != (said := old.details or {}):
+            changed |= np.array([new.details.get(name) != said.get(name) for name in new.names], bool)
         held[changed] = new.table[changed]
-        self._rows[board] = _Rows(new.names, held, new.details)
+        self._rows[board] = _Rows.of(new.names, held, new.details)
         records: list[Record] = [(rating_key(board, name), None) for name in gone]
         rows = new.ratings(np.flatnonzero(changed).tolist())
         records += [(rating_key(board, row.entity), codec.encode(row)) for row in rows]
@@ -194,16 +212,17 @@ def _laid_out(rows: list[Rating]) -> _Rows:
     cells = [(row.rank or 0, row.rating, row.low, row.high, row.comparisons, row.component) for row in rows]
     details = {row.entity: tuple(getattr(row, name) for name in DETAILS) for row in rows}
     described = {name: said for name, said in details.items() if said.count(None) < len(said)}
-    return _Rows([row.entity for row in rows], np.array(cells, float), described)
+    return _Rows.of([row.entity for row in rows], np.array(cells, float), described)
 
 
 def _aligned(old: _Rows, names: list[str]) -> tuple[Floats, list[str]]:
     """The old rows in the order of `names`, with NaN where there is none; and the names that are gone."""
-    held = np.full((len(names), len(COLUMNS)), np.nan)
-    if names[: len(old.names)] == old.names:
-        held[: len(old.names)] = old.table
+    old_names = old.names
+    table, held = old.table(len(old_names)), np.full((len(names), len(COLUMNS)), np.nan)
+    if names[: len(old_names)] == old_names:
+        held[: len(old_names)] = table
         return held, []
-    places = dict(zip(old.names, range(len(old.names)), strict=True))
+    places = dict(zip(old_names, range(len(old_names)), strict=True))
     found = np.array([places.pop(name, -1) for name in names], np.int64)
-    held[found >= 0] = old.table[found[found >= 0]]
+    held[found >= 0] = table[found[found >= 0]]
     return held, list(places)

@@ -53,12 +53,13 @@ async def survey(log: Log, criteria: Criteria, progress: Progress | None = None)
 async def prune(
     log: Log, found: Survey, export: Path | None = None, progress: Progress | None = None
 ) -> Outcome:
-    """A judge is forgotten even where nothing is found: a run that was killed may have left their name."""
+    """A judge may be forgotten though nothing is found: an earlier prune may have left their name on disk."""
     criteria, partitions = found.criteria, await log.partitions_of(Topic.EVENTS)
     # 1. Complete what an earlier run left half done.
     for partition in partitions:
         await log.finish_pruning(partition)
-    if found.finds_nothing and not criteria.judges:
+    was_pruned = any([await log.pruned_to(partition) for partition in partitions])
+    if found.finds_nothing and not (criteria.judges and was_pruned):
         return Outcome()
 
     # 2. Make the votes stop counting. A relay's place is kept on events that may be about to go.
@@ -87,14 +88,14 @@ async def prune(
             await log.append_all(
                 Topic.EVENTS, {home: [(stray.board.encode(), stray.copy)] for home in stray.homes}
             )
-        if each.pruning.last_changed >= 0 or each.pruning.erases:
+        if each.pruning.last_changed >= 0 or (each.pruning.erases and each.pruning.since):
             await log.prune(partition, each.pruning)
 
     # 6. Remove what was derived from them.
     if criteria.judges:
         for partition in range(log.partitions):
             await _remove_rejects(log, partition, criteria, plans)
-            await discard_before(log, partition, plans[partition].pruning.until)
+            await discard_before(log, partition, plans[partition].pruning.pruned_to)
         await log.scrub()
     return outcome
 

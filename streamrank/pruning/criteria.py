@@ -14,8 +14,6 @@ from streamrank.messages import codec
 from streamrank.messages import events as ev
 from streamrank.messages.events import Event
 
-_VOTES = (ev.Comparison, ev.Choice, ev.Ordering, ev.Impression, ev.Click, ev.Conversion)
-
 
 class Fate(Enum):
     STAYS = auto()
@@ -60,11 +58,10 @@ class Criteria:
                 if self.is_old(time)
                 else Fate.STAYS
             )
-        if isinstance(event, _VOTES):
+        if isinstance(event, ev.VOTES):
             if event.judge in self.judges:
                 return Fate.THEIR_VOTE
-            first = time if event.first_appended is None else min(time, event.first_appended)
-            return Fate.OLD_VOTE if self.is_old(first) else Fate.STAYS
+            return Fate.OLD_VOTE if self.is_old(ev.first_append_time(event, time)) else Fate.STAYS
         if isinstance(event, ev.Retraction) and event.of_judge in self.judges:
             return Fate.NAMES_THEM
         return Fate.LOSES_JUDGE if event.judge in self.judges else Fate.STAYS

@@ -83,7 +83,8 @@ def _survivors(ledger: Ledger, rows: Ints, before: int, judges: set[str]) -> tup
     dropped = is_vote & (_times_of(ledger, rows) < before)
     if judges:
         numbers = ledger.judges.with_hashes([bytes.fromhex(judge) for judge in judges])
-        theirs = np.isin(ledger.judge.take(rows), numbers)
+        # Zeros are the hash of no judge, and name nobody.
+        theirs = np.isin(ledger.judge.take(rows), numbers[numbers > 0])
         clicks = np.flatnonzero(kinds.among(row_kinds, kinds.ACTIONS))
         their_lists = rows[theirs & (row_kinds == kinds.IMPRESSION)]
         dropped[clicks[np.isin(ledger.targets_of(rows[clicks])[0], their_lists)]] = True

@@ -7,12 +7,12 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import orjson
 import psutil
 
 from streamrank import pruning
 from streamrank.log import opened
 from streamrank.log.port import TABLES, Topic
+from streamrank.messages.jsonbytes import dumps
 from streamrank.processor.partition import Partition
 from streamrank.processor.tuning import Tuning
 from streamrank.pruning.criteria import Criteria
@@ -22,7 +22,7 @@ from tests.benchmarks.tools import ours, scratch, zipf
 from tests.support.topics import until
 
 DAY_MS, DAYS, KEPT_DAYS = 86_400_000, 60, 7
-A_DAY, IMPRESSIONS = 2_000, 400_000
+A_DAY, IMPRESSIONS = 2_000, 300_000
 
 
 def click_traffic(count, queries, users, click_rate=0.0, first=0, drift=0, **more):
@@ -38,10 +38,10 @@ def click_traffic(count, queries, users, click_rate=0.0, first=0, drift=0, **mor
         shown = [f"sku-{(board * 7919 + result * 104_729) % 500_000:07}" for result in results]
         event = {"board": f"query {board}", **more}
         impression = {"type": "impression", "id": f"i{number}", "judge": f"user-{judge:08}", "shown": shown}
-        yield event["board"].encode(), orjson.dumps(event | impression)
+        yield event["board"].encode(), dumps(event | impression)
         if rng.random() < click_rate:
             click = {"type": "click", "impression": f"i{number}", "entity": shown[rng.integers(3)]}
-            yield event["board"].encode(), orjson.dumps(event | click)
+            yield event["board"].encode(), dumps(event | click)
 
 
 async def at_rest(worker):
@@ -61,7 +61,7 @@ async def cost_of_history(path):
     """The second half of the traffic is measured, so that what a worker needs anyway does not count."""
     resident = []
     async with live.running(str(path)) as (log, worker):
-        small = orjson.dumps({"type": "comparison", "board": "small", "a": "A", "b": "B", "outcome": "a"})
+        small = dumps({"type": "comparison", "board": "small", "a": "A", "b": "B", "outcome": "a"})
         await live.append(log, [(b"small", small)] * 8)
         alone = ours("replay", "small", "--log", path)
         for half in range(2):

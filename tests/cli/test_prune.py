@@ -221,3 +221,27 @@ def test_a_backdated_export_fails_the_audit(cli, write):
     cli("audit", "--ranking", saved, "--log", write("true.jsonl", rows))
     rows[0]["first_appended"] -= DAY
     assert "seal is" in cli("audit", "--ranking", saved, "--log", write("false.jsonl", rows), fails=True).out
+
+
+def test_the_expiry_of_another_log_ends_no_vote_of_this_one(cli, write):
+    cli("import", write("e.jsonl", history()))
+    cli("prune", "--keep-days", 7, "--yes")
+    export = write("export.jsonl", cli("export").out)
+    cli("import", write("own.jsonl", aged(50, vote("M", "N", board="own"))), "--log", "other.db")
+    assert "would also end 1 of" in cli("import", export, "--log", "other.db", fails=True).err
+    assert len(cli("export", "--log", "other.db").rows) == 1
+    for _ in range(2):
+        cli("import", export, "--log", "new.db")
+
+
+def test_forgetting_nobody_costs_no_history_and_forgetting_can_be_repeated(cli, write, log_url):
+    votes = [vote("A", "B", judge="bob"), vote("C", "D", judge="eve"), vote("E", "F")]
+    cli("import", write("e.jsonl", votes), "--log", log_url, "--partitions", 2)
+    whole = cli("export", "--log", log_url).out
+    assert "No record has that judge" in cli("prune", "--forget", "bbo", "--log", log_url).out
+    assert cli("export", "--log", log_url).out == whole
+    for judge in ("bob", "bob", "eve", "eve"):
+        cli("prune", "--forget", judge, "--yes", "--log", log_url)
+    # The last run removed nothing, so the ranking before it can still be replayed.
+    [ranking] = cli("replay", "b", "--until", 5, "--log", log_url, "--format", "json").rows
+    assert entities(ranking) == ["E", "F"]

@@ -125,6 +125,10 @@ def test_a_forgotten_judge_leaves_the_votes_of_others_and_no_name():
     assert b"bob" in saved and b"ann@" not in saved
 
 
+def test_no_hash_names_the_votes_without_a_judge():
+    assert entities(fold_of(vote("A", "B"), expiry(judge_hashes=["0" * 32]))) == ["A", "B"]
+
+
 def test_expiries_of_single_boards_do_not_pile_up_rows():
     fold = Fold()
     for day in range(50):

@@ -39,8 +39,8 @@ class _Manifest(msgspec.Struct, frozen=True):
     # The blocks stand for the events before this offset.
     cut: int
     pruned_to: int
-    # The append time of the record before `pruned_to`, which ties the manifest to this events topic.
-    anchor: int
+    # The offset and append time of a record from the cut on, which tie the manifest to this events topic.
+    anchor: tuple[int, int]
     blocks: list[_Block]
 
     @property
@@ -104,7 +104,7 @@ class KeptEvents:
             records: list[Record] = [(xxh3_128_digest(chunk), chunk) for chunk in chunks]
             await producer.commits.submit(records)
             blocks.append(_Block(batch.offsets[-1], len(chunks), xxh3_128_digest(data)))
-        manifest = _Manifest(start, cut, pruning.until, await self._time_at(last), blocks)
+        manifest = _Manifest(start, cut, pruning.pruned_to, (last, await self._time_at(last)), blocks)
         if (await self._bounds(self._kept))[1] != manifest.end:
             raise pruned_meanwhile(self._cluster.address)
         # Reading the copies back checks each against its hash.
@@ -195,8 +195,8 @@ class KeptEvents:
 
     async def _is_of_this_topic(self, manifest: _Manifest) -> bool:
         first, end = await self._bounds(self._events)
-        anchor = manifest.pruned_to - 1
-        return first <= anchor < end and await self._time_at(anchor) == manifest.anchor
+        offset, time = manifest.anchor
+        return first <= offset < end and await self._time_at(offset) == time
 
     async def _time_at(self, offset: int) -> int:
         return max(

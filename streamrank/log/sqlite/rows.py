@@ -120,7 +120,7 @@ def prune(db: sqlite3.Connection, partition: int, pruning: Pruning) -> None:
     )
     db.execute(
         f"REPLACE INTO pruned SELECT ?, ?, count(*) FROM {table} WHERE offset < ?",
-        (partition, pruning.until, pruning.until),
+        (partition, pruning.pruned_to, pruning.pruned_to),
     )
 
 
