@@ -135,7 +135,7 @@ def tenant(broker, monkeypatch):
 
 
 def votes(*boards):
-    return [orjson.dumps(vote("fig", "nut", board=board)) for board in boards]
+    return [orjson.dumps(vote("fig", "nut", board=board, judge="ann")) for board in boards]
 
 
 async def published_events(log, count):
@@ -164,6 +164,13 @@ async def test_each_role_works_with_the_acls_in_the_manual(tenant):
         for refused in (append_events(theirs, votes("a")), published.rankings(theirs)):
             with pytest.raises(LogError, match="an ACL is missing"):
                 await refused
+
+    await tenant.act_as("pruner")
+    assert "Removed 6 records" in (await tenant.run("prune", "--forget", "ann", "--yes")).stdout
+    await tenant.allow("historian", "Read", ".kept")
+    tenant.log_in("historian")
+    async with opened(tenant.url) as theirs:
+        assert [len(await read_all(theirs, Topic.EVENTS, partition)) for partition in range(3)] == [1, 1, 1]
 
 
 async def test_added_partitions_do_not_mislead_a_reader_who_cannot_see_the_first_count(tenant):
