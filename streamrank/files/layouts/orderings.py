@@ -35,7 +35,8 @@ def _places(rows: Rows, column: str) -> pl.Series:
     places = as_numbers(texts.str.replace(r"(?i)^(?:t-?|=)?(\d+)(?:st|nd|rd|th|\.|=)?$", "$1"))
     unplaced = rows.is_missing(column) | texts.str.contains(_UNPLACED)
     rows.refuse(places.is_null() & ~unplaced, column, "where a place is needed")
-    return places
+    # Rankings of translations mark a system that was not ranked with -1.
+    return places.set(places < 0, None)
 
 
 def _orderings(rows: Rows, mentions: pl.DataFrame, column: str, hint: str = "") -> pl.DataFrame:
@@ -173,7 +174,7 @@ class NamesAndPlaces(Layout):
                 known = [others[key] for key in (*_ENTITIES, "") if key in others] or list(others.values())
                 # Two players' places in a world ranking are not a result.
                 cells = {cell for name in places.values() for cell in self.columns.cells(name)}
-                if known and (len(places) > 2 or cells <= {"0", "1", "2"}):
+                if known and (len(places) > 2 or cells <= set(map(str, range(-1, 6)))):
                     self._marks = list(places)
                     self.roles |= {f"name_{mark}": name for mark, name in known[0].items()}
                     self.roles |= {f"place_{mark}": name for mark, name in places.items()}

@@ -8,7 +8,7 @@ import polars as pl
 
 from streamrank.files.layouts.base import Columns
 from streamrank.files.layouts.rows import Rows, as_numbers, mapped
-from streamrank.files.layouts.two_sides import DRAWN, MOST_GUESSED, Pair
+from streamrank.files.layouts.two_sides import DRAWN, MOST_GUESSED, SAYS_WHO_WON, Pair
 from streamrank.files.layouts.winners import SIDES, TIE, A, B, meanings, read_winners, sides_of
 from streamrank.files.names import plain
 from streamrank.files.options import ReadOptions
@@ -53,7 +53,11 @@ class Winner(Pair):
     def guesses(cls, columns: Columns, options: ReadOptions) -> Iterator[dict[str, str]]:
         for a, b in cls._guessed_entities(columns, options):
             names = {*columns.cells(a), *columns.cells(b)}
-            for name in columns.names[:MOST_GUESSED]:
+            likely = [name for name in columns.names[:MOST_GUESSED] if SAYS_WHO_WON.search(plain(name))]
+            # Small numbers may as well be scores or counts.
+            for name in likely + [
+                name for name in columns.names[:MOST_GUESSED] if not columns.holds_numbers(name)
+            ]:
                 cells = set() if name in (a, b) else set(columns.cells(name))
                 if cells and cells <= names | meanings(cells, name, (a, b))[0].keys():
                     yield {"a": a, "b": b, "winner": name}

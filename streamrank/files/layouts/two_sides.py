@@ -46,6 +46,7 @@ DRAWN = ["tie", "tied", "draw", "istie", "isdraw", "winnertie"]
 _TEAMS = re.compile(r"(winner|loser)[2-9]|(team|side)[12ab](player|member|p)[2-9]|(home|away)player[2-9]")
 # Flags are guessed from this many columns.
 MOST_GUESSED = 50
+SAYS_WHO_WON = re.compile("win|won|result|outcome|label|pref|choice|chose|verdict|better|picked")
 
 
 def _twins(columns: Columns) -> _Pairs:
@@ -182,8 +183,9 @@ class Pair(Layout):
         """Two columns of entities tend to share names."""
         if (found := cls(columns, options)).take_pair(("a", "b"), _ENTITIES):
             return [found._header]
-        cells = {name: set(columns.cells(name)) for name in columns.names[:MOST_GUESSED]}
-        twins, is_short = _twins(columns), len(columns.rows) < 4
+        others = [name for name in columns.names[:MOST_GUESSED] if not SAYS_WHO_WON.search(plain(name))]
+        cells, twins = {name: set(columns.cells(name)) for name in others}, _twins(columns)
+        is_any_likely = len(columns.rows) < 4 or len(others) < len(columns.names[:MOST_GUESSED])
 
         def likelihood(pair: tuple[str, str]) -> tuple[bool, bool, int]:
             shared = len(cells[pair[0]] & cells[pair[1]])
@@ -192,6 +194,6 @@ class Pair(Layout):
         pairs = [
             pair
             for pair in combinations(filter(cells.get, cells), 2)
-            if is_short or any(likelihood(pair)[1:])
+            if is_any_likely or any(likelihood(pair)[1:])
         ]
         return sorted(pairs, key=likelihood, reverse=True)[:3]
