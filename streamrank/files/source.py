@@ -35,6 +35,7 @@ _PGN = re.compile(rb'(?m)^[ \t]*\[White "')
 _PREFLIB = re.compile(rb"(?ism)\s*#.*?^# ?ALTERNATIVE NAME|\d+ *\n1,[^\n]*\n2,")
 _NOT_DATA = re.compile(r"(?i)^__MACOSX/|(^|/)(\.|readme|licen[cs]e)[^/]*$|\.(md|pdf)$|/$")
 _RECORDS_LOOKED_AT = 100
+_KEYS_OF_VOTES = [(b'"a"', b'"b"', b'"outcome"'), (b'"order"',)]
 
 
 def read_source(source: Any, options: ReadOptions, *, with_ids: bool, default_board: str = "frame") -> Source:
@@ -207,7 +208,8 @@ def _kind(records: list[bytes], options: ReadOptions) -> str | None:
     if options.map or not heads or any(is_event(h) or h.append_time is not None for h in heads.values()):
         return "events"
     is_typed = next(iter(heads.values())).type is not None
-    if is_typed and all(key in next(iter(heads)) for key in (b'"a"', b'"b"', b'"outcome"')):
+    # An event whose type is misspelled must not pass for a row.
+    if is_typed and any(all(key in next(iter(heads)) for key in keys) for keys in _KEYS_OF_VOTES):
         return "events"
     # A table may have a `query_id` too, but only telemetry has these. Tables need libraries that load slowly.
     is_like_telemetry = any(map(is_telemetry, heads, heads.values()))

@@ -132,3 +132,8 @@ def test_an_export_is_imported_whatever_its_log_took_for_a_repeat(cli, write, lo
 def test_a_half_life_needs_times(cli, write):
     done = cli("rank", write("cup.csv", "winner,loser\nx,y"), "--set", "half_life_days=30", fails=True)
     assert "--time" in done.err
+
+
+def test_an_event_with_a_misspelled_type_is_not_read_as_a_row(cli, write):
+    ballot = {"type": "Ordering", "order": [["x"], ["y"]], "weight": 9}
+    assert "'Ordering'" in cli("import", write("cup.jsonl", [ballot]), fails=True).err

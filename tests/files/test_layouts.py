@@ -63,6 +63,7 @@ def test_sides_and_scores_follow_columns_that_were_named_the_other_way_round(rea
             {},
             "--a us --b them --winner won$",
         ),
+        ("winner,loser,count\nx,y,about 3\ny,x,2", {}, "line 2: .*a count is needed"),
         ("p,q,r\n1,2,3\n2,3,1\n3,1,2", {}, "'p', 'q', 'r'"),
         (",x,y,z\nx,0,1,1\ny,1,0,1\nzz,1,1,0", {}, "line 4: .*'zz', which heads no column"),
         ("a,b,s,t\nx,y,1,2", {"score_a": "s", "winner": "t"}, "belong to different layouts"),

@@ -110,7 +110,8 @@ class Layout(ABC):
                 cells = self.columns.cells(name)
                 numbering = list(map(str, range(len(cells) + 1)))
                 numbers_the_rows = key == "n" and cells in (numbering[1:], numbering[:-1])
-                if self.columns.holds_numbers(name, but=len(cells) // 3) and not numbers_the_rows:
+                faults = len(cells) if key in _COUNTS else 0
+                if self.columns.holds_numbers(name, but=faults) and not numbers_the_rows:
                     self.take("count", [key])
 
     @property
