@@ -39,6 +39,11 @@ class Backlog:
     def __len__(self) -> int:
         return sum(map(len, (*self._changed, *self._retries))) + len(self._unchecked) + len(self._held)
 
+    @property
+    def is_flooded(self) -> bool:
+        """Whether more boards have changed than the next two rounds can take."""
+        return len(self._changed[LIGHT]) > 2 * self._most
+
     def has_work(self, lane: int) -> bool:
         is_due = self._unchecked or self._sweep_is_due or self._retries
         return bool(self._changed[lane] or (lane == LIGHT and is_due))

@@ -30,6 +30,8 @@ _CATCHING_UP, _BEHIND = 100, 30_000
 _REST, _REST_CATCHING_UP = 0.5, 12.0
 # While catching up, small boards are published this far apart, and large ones at least this far.
 _LIGHT_REST_S, _LEAST_REST_S = 0.5, 3.0
+# While many boards wait for their rankings, rounds of proposals are this much smaller, and rest this long.
+_FLOODED_SHARE, _REST_FLOODED = 0.4, 15.0
 _logger = logging.getLogger(__name__)
 
 
@@ -53,7 +55,7 @@ class Processor:
         self._assigned = asyncio.Event()
         # Set when `propose` has work. The host clears it, and calls `propose`.
         self.proposals_due = asyncio.Event()
-        self._proposing = _Pace(self, LIGHT)
+        self._proposing = _Pace(self, LIGHT, gives_way=True)
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[asyncio.Task[None]] = set()
         self._is_stopping = False
@@ -83,6 +85,10 @@ class Processor:
     def lag(self) -> int:
         """Of the partitions that are being published."""
         return max((each.partition.lag for each in self._owned.values() if self._may_write(each)), default=0)
+
+    @property
+    def is_flooded(self) -> bool:
+        return any(each.partition.publisher.backlog.is_flooded for each in self._owned.values())
 
     def position(self, number: int) -> int | None:
         """None until the partition is ours and recovered."""
@@ -124,10 +130,11 @@ class Processor:
         """A round for the small boards of each partition."""
         await self._proposing.rest()
         due = [each for each in self._owned.values() if each.partition.proposer.has_work(LIGHT, time.time())]
+        share = _FLOODED_SHARE if self.is_flooded else 1
         for each in due:
             if self._may_write(each):
                 async with self._patiently():
-                    self._proposing.took += await each.partition.propose(time.time(), share=1 / len(due))
+                    self._proposing.took += await each.partition.propose(time.time(), share=share / len(due))
                 self._wake(each)
         self._proposing.ended = time.monotonic()
 
@@ -273,10 +280,10 @@ class Processor:
 
 
 class _Pace:
-    """Bounds the share of time that a kind of round takes, but only while there are events to fold."""
+    """Bounds the share of time that a kind of round takes, while events or rankings wait for it."""
 
-    def __init__(self, processor: Processor, lane: int) -> None:
-        self._processor, self._lane = processor, lane
+    def __init__(self, processor: Processor, lane: int, *, gives_way: bool = False) -> None:
+        self._processor, self._lane, self._gives_way = processor, lane, gives_way
         # Of the last round.
         self.ended = self.took = 0.0
         self._batches = 0
@@ -290,6 +297,8 @@ class _Pace:
 
     def _rested_at(self, asked: float) -> float:
         if self._processor.lag <= _CATCHING_UP:
+            if self._gives_way and self._processor.is_flooded:
+                return self.ended + _REST_FLOODED * self.took
             return self.ended + (_REST * self.took if self._processor.batches > self._batches + 1 else 0)
         if self._lane == LIGHT:
             return self.ended + _LIGHT_REST_S

@@ -184,6 +184,7 @@ def test_a_live_vote_goes_before_a_flood_of_boards_and_a_sweep():
     backlog.recheck_all()
     round_of(backlog)
     backlog.add(["live"])
+    assert backlog.is_flooded
     assert "live" in round_of(backlog)
 
 
