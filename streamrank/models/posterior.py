@@ -105,9 +105,10 @@ class Posterior:
         return self.design.back(gradient) - prior
 
     def times(self, columns: Floats) -> Floats:
-        """The negated Hessian times each column."""
+        """The negated Hessian times each column. The columns may be a sparse matrix."""
         product = self.innovation.back(self._tightness[:, None] * self.innovation(columns))
-        product[self.entities :] += self.precision[self.entities :, None] * columns[self.entities :]
+        if len(self.group) > self.entities:
+            product += self.precision[:, None] * columns
         moves = self.design(columns)
         for part in self.parts:
             product += self.design.back(part.times(moves))

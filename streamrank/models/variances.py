@@ -3,14 +3,16 @@
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from streamrank.arrays import Floats, Ints, Mask, places_in
+from streamrank.models.likelihood import table
 from streamrank.models.newton import Mode, solve
 from streamrank.models.posterior import Posterior
 
 # A group's Hessian is inverted if it is this small, unless it would take too many steps to write out.
 DENSE_LIMIT, _ALWAYS_DENSE, _DENSE_WORK = 500, 64, 3e8
-_CELLS_AT_ONCE = 1 << 21
+_CELLS_AT_ONCE, _FEW_COLUMNS = 1 << 21, 32
 # Sampling goes on until the variances are typically within this share, or the work or the samples run out.
 _ACCURACY, _SAMPLED_WORK, _FEWEST_SAMPLES, _MOST_SAMPLES = 0.02, 2e7, 16, 128
 _SIGNS_OF_OCTET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * 2.0 - 1
@@ -34,10 +36,7 @@ def variances(posterior: Posterior, mode: Mode) -> Floats:
 def _inverted(posterior: Posterior) -> Floats:
     group = posterior.group
     sizes, place = np.bincount(group), places_in(group, posterior.groups)
-    # Groups share no parameter, so one product gives a column of every group's Hessian.
-    at_once = max(_CELLS_AT_ONCE // max(len(posterior.entity), len(group)), 1)
-    columns = np.array_split(np.arange(sizes.max()), -(-sizes.max() // at_once))
-    rows = np.hstack([posterior.times((place[:, None] == some).astype(float)) for some in columns])
+    rows = _hessians(posterior, place, int(sizes.max()))
     component = np.append(posterior.component, -1 - np.arange(len(group) - posterior.entities))
     variance = np.empty(len(group))
     by_group = group.argsort(kind="stable")
@@ -47,6 +46,18 @@ def _inverted(posterior: Posterior) -> Floats:
             rows[members, :size], component[members], posterior.prior_diagonal[members]
         )
     return variance[: posterior.entities]
+
+
+def _hessians(posterior: Posterior, place: Ints, size: int) -> Floats:
+    """Each parameter's row of its group's Hessian. Groups share none, so one product serves them all."""
+    # Lists would fill a sparse product in, and for a few columns it costs more than it saves.
+    if size > _FEW_COLUMNS and not posterior.choices:
+        return np.asarray(csr_array(posterior.times(table(np.ones(len(place), int), place, size))).toarray())
+    at_once = max(_CELLS_AT_ONCE // max(len(posterior.entity), len(place)), 1)
+    pieces = (
+        place[:, None] == np.arange(start, min(start + at_once, size)) for start in range(0, size, at_once)
+    )
+    return np.hstack([posterior.times(columns.astype(float)) for columns in pieces])
 
 
 def _centred_inverse(hessians: Floats, component: Ints, prior_precision: Floats) -> Floats:
