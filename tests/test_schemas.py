@@ -15,6 +15,7 @@ from streamrank.schemas.asyncapi import CHANNELS
 from streamrank.schemas.messages import EVENTS
 from tests.support.commands import Worker
 from tests.support.events import event, settings, vote
+from tests.support.studies import responses
 from tests.support.tools import TOOLS, missing, output_of, tool
 from tests.support.topics import administering, read_all, until
 
@@ -139,6 +140,8 @@ async def test_a_real_workers_records_and_topics_are_as_described(kafka_url):
     events = [*SAMPLES.values(), vote("A", "A"), settings("elo", model="elo"), vote("A", "B", board="elo")]
     events += [settings("proof", strategy="certify", independent_repeats=True)]
     events += [vote("A", "B", board="proof", request=str(n)) for n in range(60)]
+    events += [settings("study", pools={"people": {}}, views={"code": {"kind": "code"}})]
+    events += responses({"t": "AB"}, "study")
     async with opened(kafka_url, create=True) as log, administering(kafka_url) as admin:
         await log.append(Topic.EVENTS, 0, [(None, orjson.dumps(each)) for each in events])
         found = {}
@@ -147,7 +150,9 @@ async def test_a_real_workers_records_and_topics_are_as_described(kafka_url):
             for topic in CHANNELS.keys() - {Topic.EVENTS}:
                 partitions = [await read_all(log, topic, n) for n in await log.partitions_of(topic)]
                 found[topic] = [orjson.loads(value) for some in partitions for _, value in some if value]
-            return all(found.values()) and len({each["board"] for each in found[Topic.RANKINGS]}) == 3
+            asked = {each["board"] for each in found[Topic.REQUESTS]}
+            boards = {each["board"] for each in found[Topic.RANKINGS]}
+            return all(found.values()) and len(boards) == 4 and "study" in asked
 
         with Worker(kafka_url):
             await until(all_published)

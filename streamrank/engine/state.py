@@ -3,11 +3,11 @@
 A board may be ranked or asked in another thread while the fold goes on, by one thread at a time.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
+from numpy.random import Generator, default_rng
 from msgspec.structs import replace
 
 from streamrank.engine.asking import Asker, Posed
@@ -41,12 +41,12 @@ class _Derived:
     def __init__(self, votes: Votes) -> None:
         self.evidence = Evidence(votes)
         self.asker = Asker(self.evidence)
-        self.rng: np.random.Generator | None = None
+        self.rng: Generator | None = None
         self.views: dict[str, BoardState] = {}
         self._advisers: dict[str, Asker] = {}
 
     def asker_of(self, pool: str) -> Asker:
-        if not pool or not self.evidence.settings.pools[pool].advisory:
+        if not self.evidence.settings.pools[pool].advisory:
             return self.asker
         if pool not in self._advisers:
             self._advisers[pool] = Asker(self.evidence, pool)
@@ -111,8 +111,7 @@ class BoardState:
     def view(self, name: str) -> "BoardState":
         """The board as one of the settings' `views` shows it."""
         if name not in (views := self.views()):
-            known = f"its views are {', '.join(map(repr, views))}" if views else "it has no `views` setting"
-            raise NoSuchView(f"board {self.name!r} has no view {name!r}: {known}")
+            raise NoSuchView(self._lacks("view", name, views))
         return views[name]
 
     def views(self) -> dict[str, "BoardState"]:
@@ -133,8 +132,14 @@ class BoardState:
 
         Also closes the open requests that are no longer wanted.
         """
+        derived = self._current()
+        settings = derived.evidence.settings
+        if pool == "" and settings.pools:
+            pool = settings.default_pool
+        elif pool and pool not in settings.pools:
+            raise StreamrankError(self._lacks("pool", pool, settings.pools))
         try:
-            return self._propose(self._current(), limit, most_open, pool)
+            return self._propose(derived, limit, most_open, pool)
         except BaseException:
             self._derived = None
             raise
@@ -148,15 +153,6 @@ class BoardState:
     def _propose(self, derived: _Derived, limit: int, most_open: int, only: str | None) -> list[Request]:
         evidence, requests = derived.evidence, self.requests
         settings, unspent = evidence.settings, evidence.votes.unspent
-        if only and only not in settings.pools:
-            known = (
-                f"its pools are {', '.join(map(repr, settings.pools))}"
-                if settings.pools
-                else "it has no `pools` setting"
-            )
-            raise StreamrankError(f"board {self.name!r} has no pool {only!r}: {known}")
-        if only == "" and settings.pools:
-            only = settings.default_pool
         asks = settings.strategy != "none" and (evidence.votes.strategy_is_set or not evidence.is_telemetry)
         if not asks or derived.asker.strategy.verdict().reason:
             requests.open.clear()
@@ -168,14 +164,16 @@ class BoardState:
         for pool, is_open in pending.items():
             room = min(limit, (settings.open_requests or most_open) - len(is_open), unspent.get(pool, limit))
             if room > 0 and only in (None, pool) and len(evidence.active) > 1:
-                if derived.rng is None:
-                    derived.rng = np.random.default_rng(
-                        [settings.seed, evidence.votes.events, requests.issued]
-                    )
-                issued += requests.issue(
-                    derived.asker_of(pool).ask(is_open, room, derived.rng), pool, evidence
+                derived.rng = derived.rng or default_rng(
+                    [settings.seed, evidence.votes.events, requests.issued]
                 )
+                asker = derived.asker_of(pool) if pool else derived.asker
+                issued += requests.issue(asker.ask(is_open, room, derived.rng), pool, evidence)
         return issued
+
+    def _lacks(self, kind: str, name: str, known: Collection[str]) -> str:
+        others = f"its {kind}s are {', '.join(map(repr, known))}" if known else f"it has no `{kind}s` setting"
+        return f"board {self.name!r} has no {kind} {name!r}: {others}"
 
     def _current(self) -> _Derived:
         derived = self._derived

@@ -1,6 +1,5 @@
 """Which entities may be shown together: those that answered one task, with one of the focus among them."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from functools import cached_property, reduce
 from itertools import chain
@@ -29,7 +28,7 @@ class Scope:
         focus = self.focus
         if self._answered is None:
             return list(self._active) if focus and len(self._active) > 1 else []
-        usable = {task for task, entities in self._respondents.items() if entities > 1}
+        usable = {task for task, entities in self._respondents.items() if len(entities) > 1}
         if focus is not None:
             usable &= set(chain.from_iterable(map(self._tasks, focus)))
         return [entity for entity in self._active if not usable.isdisjoint(self._tasks(entity))]
@@ -39,7 +38,7 @@ class Scope:
         """Two active entities that share no task, if there are any."""
         if self._answered is None:
             return None
-        commonest = max(self._respondents, key=self._respondents.__getitem__, default=None)
+        commonest = max(self._respondents, key=lambda task: len(self._respondents[task]), default=None)
         for one in self._active:
             if commonest not in (own := self._tasks(one)):
                 for other in self._active:
@@ -57,8 +56,10 @@ class Scope:
             return True
         return not self.shared_tasks(entities[:-1]).isdisjoint(self._tasks(entities[-1]))
 
-    def pairs(self, entities: Sequence[int]) -> Mask:
-        """`allows` for every pair of a few hundred entities."""
+    @cached_property
+    def pairs(self) -> Mask:
+        """`allows` for every pair of the askable entities. It suits a few hundred of them."""
+        entities = self.askable
         allowed = np.zeros((len(entities), len(entities)), bool)
         for place, one in enumerate(entities):
             allowed[place, :place] = [self.allows((one, other)) for other in entities[:place]]
@@ -71,22 +72,33 @@ class Scope:
         """
         if self.allows(question):
             return question
-        if self.focus is None:
-            members = [question[0]]
-        else:
-            given = [entity for entity in question if entity in self.focus]
-            members = given[:1] or [int(rng.choice([each for each in self.askable if each in self.focus]))]
-        for entity in chain(question, rng.permutation(self.askable).tolist()):
-            if entity not in members and self.allows([*members, entity]):
+        members = [question[0]]
+        if self.focus is not None:
+            members = [entity for entity in question if entity in self.focus][:1] or [
+                int(rng.choice(self._askable_focus))
+            ]
+        for entity in question:
+            if len(members) < len(question) and entity not in members and self.allows([*members, entity]):
                 members.append(entity)
-                if len(members) == len(question):
-                    break
+        if missing := len(question) - len(members):
+            shared = map(self._respondents.__getitem__, self.shared_tasks(members))
+            if roomy := [entities for entities in shared if len(entities) > len(members)]:
+                others = [entity for entity in roomy[rng.integers(len(roomy))] if entity not in members]
+                members += rng.permutation(others)[:missing].tolist()
         return tuple(members)
 
     @cached_property
-    def _respondents(self) -> Counter[int]:
-        """How many active entities answered each task."""
-        return Counter(chain.from_iterable(map(self._tasks, self._active)))
+    def _askable_focus(self) -> list[int]:
+        return [entity for entity in self.askable if entity in (self.focus or ())]
+
+    @cached_property
+    def _respondents(self) -> dict[int, list[int]]:
+        """The active entities that answered each task."""
+        respondents: dict[int, list[int]] = {}
+        for entity in self._active:
+            for task in self._tasks(entity):
+                respondents.setdefault(task, []).append(entity)
+        return respondents
 
     def _tasks(self, entity: int) -> Set[int]:
         return (self._answered or {}).get(entity, _NO_TASKS)

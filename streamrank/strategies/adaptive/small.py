@@ -50,7 +50,6 @@ class SmallBelief:
     def __init__(self, evidence: Evidence, stale_events: int) -> None:
         self._evidence, self._size = evidence, len(evidence.names)
         self._seen = 0
-        self._pairs: tuple[int, Mask | None] = -1, None
         self._mean: Floats = np.zeros(self._size)
         self._precision: Floats = np.eye(self._size) / START_VARIANCE
         self._met: Floats = np.zeros((self._size, self._size))
@@ -79,14 +78,9 @@ class SmallBelief:
             goal = _Goal(settings.top_k, focus, [each for each in anchors if each not in focus])
             appeal = goal.repeat ** np.minimum(is_open + early * met, 50) * (1 + _NOVELTY * (met == 0))
             appeal *= 1 + 0.01 * rng.random(appeal.shape)
-            plan = _Plan(self._mean[active], covariance, appeal, self._allowed(), goal, count, size)
+            allowed = evidence.scope.pairs if evidence.scope else None
+            plan = _Plan(self._mean[active], covariance, appeal, allowed, goal, count, size)
             return [tuple(active[plan.take()].tolist()) for _ in range(count)]
-
-    def _allowed(self) -> Mask | None:
-        evidence = self._evidence
-        if evidence.scope and self._pairs[0] != evidence.roster:
-            self._pairs = evidence.roster, evidence.scope.pairs(evidence.askable)
-        return self._pairs[1]
 
     def _start_from_fit(self, stale_events: int) -> None:
         evidence = self._evidence
