@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from numpy.random import Generator, default_rng
 from msgspec.structs import replace
+from numpy.random import Generator, default_rng
 
 from streamrank.engine.asking import Asker, Posed
 from streamrank.engine.evidence import Evidence, fit_together

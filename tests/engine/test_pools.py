@@ -122,7 +122,7 @@ def real(request):
     return read(), read("gpt3") + read("gpt4")
 
 
-@pytest.mark.parametrize("source", [made_up])
+@pytest.mark.parametrize("source", [made_up, real])
 def test_hints_are_worth_hundreds_of_votes_and_keep_the_intervals_honest(source, request):
     crowd, cheap = source(request)
     measure = partial(evaluation.against_the_rest, crowd, seeds=range(4))
