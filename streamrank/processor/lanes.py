@@ -20,7 +20,7 @@ LIMITS_S = (0.05, 0.5, 5.0)
 LANES = range(len(LIMITS_S) + 1)
 LIGHT = 0
 # A few valid votes can make a fit slow. After this much processor time, a round is broken off.
-_ALLOWED_S = (0.3, 1.5, 10.0, inf)
+_ALLOWED_S, _MORE_A_BOARD_S = (0.12, 1.5, 10.0, inf), 0.0006
 
 # Rough figures do: they only have to place a board until it has been timed.
 _S_A_BOARD, _S_AN_ENTITY, _S_A_PAIR = 1e-4, 1e-4, 2e-7
@@ -89,9 +89,9 @@ class Lanes:
 
         def job() -> None:
             nonlocal outcome
-            started = thread_time()
+            started, allowed = thread_time(), _ALLOWED_S[lane] + _MORE_A_BOARD_S * len(boards)
             try:
-                with interrupting(lambda: thread_time() - started > _ALLOWED_S[lane]):
+                with interrupting(lambda: thread_time() - started > allowed):
                     work(boards)
                 outcome = Round(thread_time() - started)
             except Interrupted:
