@@ -52,7 +52,10 @@ async def test_any_batching_through_board_or_log_gives_one_ranking(log_url):
                 await asyncio.sleep(random.choice([0, 0.01]))
             live, expected = await ranking_at(log, name, last), through_a_board(name, pieces(random, records))
             entries = expected.entries[: expected.settings.published_entries]
-            assert live == msgspec.structs.replace(expected, offset=last, as_of=live.as_of, entries=entries)
+            # The seal covers append times, which only a log has.
+            of_the_log = {"offset": last, "as_of": live.as_of, "seal": live.seal}
+            expected = msgspec.structs.replace(expected, entries=entries, **of_the_log)
+            assert msgspec.to_builtins(live) == msgspec.to_builtins(expected)
 
 
 async def test_every_strategy_runs_to_its_end_across_a_restart(log_url):
