@@ -9,7 +9,7 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
-_PIECE = 1 << 16
+_PIECE = 1 << 14
 
 
 def pieces(items: int, work: int | None = None) -> list[slice]:
@@ -71,6 +71,11 @@ def ratios(above: Floats, below: Floats, *, otherwise: float = 0) -> Floats:
         above, below, out=np.full(np.shape(above), float(otherwise)), where=below > 0
     )
     return quotients
+
+
+def constant(value: float, count: int) -> NDArray[Any]:
+    """A column that takes no memory."""
+    return np.broadcast_to(value, count)
 
 
 def starts_of(sizes: Ints) -> Ints:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrank.arrays import Floats, Ints, scrambled, spans, starts_of
+from streamrank.arrays import Floats, Ints, constant, scrambled, spans, starts_of
 from streamrank.models.observations import COMPARISON, ORDERING, PICK, Observations
 
 # A long list has quadratically many pairs. Each of its entities meets at most this many evenly spaced
@@ -42,7 +42,7 @@ def duels(observations: Observations, *, with_picks: bool = True) -> Duels:
     """
     compared = np.flatnonzero(observations.kind == COMPARISON)
     first = observations.starts.take(compared)
-    found = Duels(compared, first, first + 1, observations.outcome.take(first), np.ones(len(first)))
+    found = Duels(compared, first, first + 1, observations.outcome.take(first), constant(1.0, len(first)))
     if len(compared) == len(observations):
         return found
     some = picks(observations, 2, None if with_picks else 2)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrank.arrays import Floats, Ints, pieces, spans, starts_of
+from streamrank.arrays import Floats, Ints, constant, pieces, spans, starts_of
 from streamrank.messages import kinds
 from streamrank.messages.settings import ACTION_WEIGHTS, Settings
 from streamrank.models.observations import COMPARISON, ORDERING, PICK, Observations
@@ -32,7 +32,10 @@ def select(boards: Sequence[Votes], settings: Settings, start: int = 0) -> Selec
     """From the `start`-th event of each board. They are all of one ledger."""
     packed = [votes.packed_rows(start) for votes in boards]
     rows = np.frombuffer(b"".join(packed), np.uint32).astype(np.int64)
-    return observe(boards, settings, rows, np.arange(len(boards)).repeat(list(map(len, packed))))
+    board = (
+        np.arange(len(boards)).repeat(list(map(len, packed))) if len(boards) > 1 else constant(0, len(rows))
+    )
+    return observe(boards, settings, rows, board)
 
 
 def observe(boards: Sequence[Votes], settings: Settings, rows: Ints, board: Ints) -> Selection:
@@ -63,7 +66,7 @@ def observe(boards: Sequence[Votes], settings: Settings, rows: Ints, board: Ints
         first = starts.take(compared)
         outcome[first], outcome[first + 1] = share, 1 - share
     weight, answers = ledger.read(ledger.weight, rows), ledger.read(ledger.answers_request, rows).view(bool)
-    count = np.ones(len(rows))
+    count = constant(1.0, len(rows))
     observations = Observations(
         *(entity_starts, board, kind, count, weight, answers, sizes, entity, outcome),
         **_traits(ledger, rows, settings),
