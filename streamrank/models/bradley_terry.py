@@ -67,13 +67,13 @@ def solved(observations: Observations, settings: Settings) -> "Solution":
                     alone = Solution(
                         Design(observations.only(theirs), weight[theirs], settings, [], linked), settings
                     )
-                    hints.append((alone.strength, alone.appearances > 0))
+                    unresolved = alone.mode.variance / alone.prior_variance
+                    hints.append((alone.strength, alone.appearances > 0, unresolved))
                     weight, linked = weight * ~theirs, alone.design.component
         if hints:
             kept = ~observations.advisory(settings)
             unaided = Solution(Design(observations.only(kept), weight[kept], settings, [], linked), settings)
-            variance = unaided.mode.prior_variance[unaided.design.posterior.entity_group]
-            covariates += [terms.hint(*each, variance) for each in hints]
+            covariates += [terms.hint(*each, unaided.prior_variance) for each in hints]
         solution = Solution(Design(observations, weight, settings, covariates, linked), settings)
         for _ in range(
             _REFITS_WITH_JUDGES if settings.weigh_judges and observations.judge is not None else 0
@@ -110,6 +110,11 @@ class Solution:
             Laplace(design.posterior, Mode.start(design.posterior)), design.asked
         )
         self.strength, self.mode = self._fitted.strength, self._fitted.mode
+
+    @cached_property
+    def prior_variance(self) -> Floats:
+        variance: Floats = self.mode.prior_variance[self._posterior.entity_group] + self.design.missing
+        return variance
 
     @cached_property
     def appearances(self) -> Ints:
@@ -166,7 +171,6 @@ class Solution:
             raise ArithmeticError("the fit gave a number that is not finite")
         board = observations.entity_board
         unsettled = sums(board, 1.0 - mode.converged[posterior.entity_group], observations.boards).tolist()
-        prior_variance = mode.prior_variance[posterior.entity_group]
         component = self.design.component - observations.entity_starts[board]
         fits = [
             Fit(
@@ -174,7 +178,7 @@ class Solution:
                 variance=variance[own],
                 converged=not failures,
                 anchored_variance=None if anchored is None else anchored[own],
-                prior_variance=prior_variance[own],
+                prior_variance=self.prior_variance[own],
                 component=component[own],
                 component_size=posterior.component_size[own],
                 comparisons=self.appearances[own],

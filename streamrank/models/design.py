@@ -55,6 +55,12 @@ class Design:
         self.component = _components(linked, _links(observations, weight, pairs, entity))
         component = grouped(self.component, size)[1]
         slopes = [_slopes(observations, covariate, component) for covariate in covariates]
+        # What no hint says of an entity is a parameter of its own, in its prior mean.
+        self.missing = _missing(covariates, component)
+        if len(unknown := np.flatnonzero(self.missing)):
+            own = table((self.missing > 0).astype(int), np.arange(len(unknown)), len(unknown))
+            deviation = np.sqrt(self.missing[unknown])
+            slopes.append(Effects(unknown, own, observations.entity_board[unknown], 0 * deviation, deviation))
 
         # Where each term's parameters lie.
         self.effects: dict[Term, tuple[Effects, slice]] = {}
@@ -169,6 +175,15 @@ def _slopes(observations: Observations, covariate: Covariate, component: Ints) -
     return Effects(
         known, columns, boards, *np.outer([covariate.mean, covariate.deviation], np.ones(len(boards)))
     )
+
+
+def _missing(covariates: Sequence[Covariate], component: Ints) -> Floats:
+    """A component that no hint touches has a prior of its own, which lacks nothing."""
+    missing = np.zeros(len(component))
+    if hints := [(each.known, each.missing) for each in covariates if each.missing is not None]:
+        known, lacks = zip(*hints, strict=True)
+        missing += np.isin(component, component[np.any(known, axis=0)]) * np.min(lacks, axis=0)
+    return missing
 
 
 def _groups(

@@ -16,6 +16,8 @@ _POSITION_SD, _BOARD_SIDE_SD, _JUDGE_SIDE_SD, _FEATURE_SD = 0.5, 1.0, 0.5, 2.5
 _DISPLAY_SLOPE, _DISPLAY_SD, _HINT_SD = 0.8, 0.4, 1.0
 # Of the variance between entities, the share that a hint is expected to leave.
 _UNEXPLAINED_BY_HINT = 0.4
+# A hint is hardly known once more than this share of its prior variance is left.
+_HARDLY_KNOWN = 0.3
 
 
 class Effects(NamedTuple):
@@ -45,6 +47,8 @@ class Covariate(NamedTuple):
     deviation: float
     # The variance that is expected to be left of each strength.
     unexplained: Floats
+    # What is added to that variance where the covariate is unknown, or hardly known.
+    missing: Floats | None = None
 
 
 def positions(observations: Observations, settings: Settings) -> Effects | None:
@@ -114,12 +118,14 @@ def display_order(observations: Observations, weight: Floats, settings: Settings
     return Covariate(values, times > 0, _DISPLAY_SLOPE, _DISPLAY_SD, np.ones(len(values)))
 
 
-def hint(strength: Floats, known: Mask, variance: Floats) -> Covariate:
+def hint(strength: Floats, known: Mask, unresolved: Floats, variance: Floats) -> Covariate:
     """An advisory pool's ratings. They count for nothing until the other votes agree with them.
 
-    `variance` is that between the entities, by the other votes alone.
+    `unresolved` is the share of each rating's prior variance that the pool's votes leave. `variance` is
+    that between the entities, by the other votes alone.
     """
-    return Covariate(strength, known, 0.0, _HINT_SD, _UNEXPLAINED_BY_HINT * variance)
+    missing = np.interp(unresolved, (_HARDLY_KNOWN, 1), (0, 1 - _UNEXPLAINED_BY_HINT)) * variance
+    return Covariate(strength, known, 0.0, _HINT_SD, _UNEXPLAINED_BY_HINT * variance, missing)
 
 
 def position_curve(settings: Settings, positions: int) -> Floats:

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from streamrank import Board, StreamrankError
+from streamrank.models.base import POINTS_PER_LOGIT
 from streamrank.simulation import instances
 from streamrank.simulation.judges import Steady, cheap_judge
 from streamrank.simulation.trial import run_trial
@@ -106,15 +107,32 @@ def test_a_good_cheap_judge_saves_half_of_the_first_votes():
     assert wrong({"gpt": {"advisory": True, "budget": 1_000}}, 80) < wrong({}, 160)
 
 
+def test_entities_without_a_hint_keep_honest_intervals_and_get_more_of_the_votes():
+    covered, asked = [], []
+    for seed in range(8):
+        judges = instances.normal(40, seed, spread=1)
+        names = sorted(judges.truth)
+        hints = answers(cheap_judge(judges, 0.97, seed), names[8:], 3_000, tags={"pool": "gpt"})
+        board = evaluation.board_of(answers(judges, names, 400) + hints, pools=CHEAP)
+        mean = sum(judges.strengths.values()) / len(names)
+        truth = {name: 1500 + POINTS_PER_LOGIT * (judges.strengths[name] - mean) for name in names[:8]}
+        covered += [e.low <= truth[e.entity] <= e.high for e in board.ranking().entries if e.entity in truth]
+        asked += [name in truth for request in board.propose(20) for name in request.shown]
+    assert sum(covered) > 0.87 * len(covered) and sum(asked) > 0.3 * len(asked)
+
+
+def answers(judges, names, count, **more):
+    random = Random(count)
+    drawn = (random.sample(names, 2) for _ in range(count))
+    return [vote(a, b, judges.outcome(a, b), **more) for a, b in drawn]
+
+
 def made_up(_):
-    judges, random = instances.normal(59, 0, spread=0.6), Random(0)
-
-    def votes(source, count, **more):
-        drawn = (random.sample(judges.truth, 2) for _ in range(count))
-        return [vote(a, b, source.outcome(a, b), **more) for a, b in drawn]
-
-    cheap = [votes(cheap_judge(judges, 0.8, n), 2_000, tags={"pool": f"gpt{n}"}) for n in (3, 4)]
-    return votes(judges, 9_000), cheap[0] + cheap[1]
+    judges = instances.normal(59, 0, spread=0.6)
+    cheap = [
+        answers(cheap_judge(judges, 0.8, n), judges.truth, 2_000, tags={"pool": f"gpt{n}"}) for n in (3, 4)
+    ]
+    return answers(judges, judges.truth, 9_000), cheap[0] + cheap[1]
 
 
 def real(request):
