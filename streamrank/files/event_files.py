@@ -166,7 +166,7 @@ class EventSource(RecordSource):
         if head.counts_each_time():
             # From the record's place in its log, so that a later export of that log adds only what is new.
             old, head.id = head.id, id_by_place(partition, offset, append_time, record)
-            record = with_field(record, "id", head.id, old)
+            record = with_field(with_field(record, "id", head.id, old), "id_is_made", True, UNSET)
         if head.first_appended is UNSET or head.first_appended is None:
             record = with_field(record, "first_appended", append_time, head.first_appended)
         self._add_event(line, record, head)

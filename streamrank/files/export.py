@@ -201,7 +201,11 @@ class ExportedLog(Readable):
             if offset < self._ends.get(partition, 0):
                 raise BadFile(f"{self._path}: offset {offset:,} of partition {partition} is out of order")
             self._ends[partition] = offset + 1
-        events, _ = codec.decode_all([value for *_, value, _ in records])
+        events, causes = codec.decode_all([value for *_, value, _ in records])
+        for index, cause in causes.items():
+            if records[index][4] is None:
+                place = f"offset {records[index][1]:,} of partition {partition}"
+                raise BadFile(f"{self._path}: the event at {place} is damaged: {cause}")
         self._homes.update((board.encode(), partition) for board in {event.board for event in events})
 
     def _records(self) -> Iterator[Unwrapped]:

@@ -45,6 +45,8 @@ class _Event(msgspec.Struct, tag_field="type", kw_only=True, omit_defaults=True,
     tags: Annotated[dict[str, str], Meta(max_length=limits.TAGS)] | None = None
     # Set when an export is imported, so that its append times survive the move.
     first_appended: Milliseconds | None = None
+    # True where that import also gave the event its id, so that its seal survives too.
+    id_is_made: Any = None
 
 
 class Comparison(_Event, tag="comparison", kw_only=True):

@@ -27,7 +27,7 @@ _DETAILED: dict[type, tuple[int, tuple[str, ...]]] = {
 }
 _BY_EVENT = (
     *("boards", "kinds", "sizes", "offsets", "append_times", "first_appended", "times"),
-    *("identities", "weights", "judges", "tags"),
+    *("identities", "made_ids", "weights", "judges", "tags"),
 )
 _BY_INDEX = ("shares", "requests", "features", "actions", "details")
 
@@ -52,6 +52,7 @@ class EventBatch(msgspec.Struct, gc=False):
     times: Sequence[int] = ()
     # As `events.identities` gives them.
     identities: Sequence[str | None] = ()
+    made_ids: Sequence[bool] = ()
     weights: Sequence[float] = ()
     # Empty text for none. Tags are as `tag_text` writes them.
     judges: Sequence[str] = ()
@@ -112,6 +113,10 @@ class EventBatch(msgspec.Struct, gc=False):
         if timed:
             batch.times = _milliseconds([event.time for event in events])
             batch.first_appended = _milliseconds([event.first_appended for event in events])
+        if batch.first_appended:
+            batch.made_ids = [
+                event.id_is_made is True and event.first_appended is not None for event in events
+            ]
         return batch
 
     def only(self, indexes: Sequence[int]) -> "EventBatch":

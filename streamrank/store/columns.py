@@ -62,6 +62,10 @@ class OptionalColumn:
         self._values = Column(code, [default])
         self.take = self._values.take
 
+    def __bool__(self) -> bool:
+        """Whether anything was ever written."""
+        return len(self._values) > 1
+
     def __getitem__(self, index: int) -> Any:
         return self._values[index] if index < len(self._values) else self.default
 

@@ -69,6 +69,12 @@ class Controls:
             stands &= ~(np.isin(judges, gone) & kinds.among(ledger.kind.take(rows), kinds.VOTES))
         return stands
 
+    def hits(self) -> list[tuple[int, int]]:
+        """Each retraction by id, standing or not, with the event that it names."""
+        if not (self._shared.by_event or self._own.by_event):
+            return []
+        return self._hits(self._board) + self._hits(EVERY_BOARD)
+
     def budgets(self) -> list[tuple[int, Settings]]:
         """From each row at which the budgets changed, settings that hold the new ones."""
         layers: list[dict[str, Any]] = [{}, {}]
@@ -109,7 +115,7 @@ class Controls:
     def _retracted_controls(self) -> set[int]:
         """A retraction stands unless a standing one retracts it. Those that retract each other all fall."""
         targets: defaultdict[int, list[int]] = defaultdict(list)
-        for by, row in self._hits(self._board) + self._hits(EVERY_BOARD):
+        for by, row in self.hits():
             if self._ledger.kind[row] in kinds.CONTROLS:
                 targets[by].append(row)
         threats = Counter(row for rows in targets.values() for row in rows)

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from streamrank.arrays import Ints, spans
 from streamrank.messages import kinds
 from streamrank.messages.events import EVERY_BOARD
-from streamrank.store.controls import shared_spending_rows
-from streamrank.store.keys import KEY_BYTES
+from streamrank.store.controls import AS_LOGGED, Controls, shared_spending_rows
+from streamrank.store.keys import KEY_BYTES, NO_KEY
 from streamrank.store.ledger import BoardRows, Ledger
 from streamrank.store.symbols import HASH, text_hash
 
@@ -49,14 +49,30 @@ def digests_and_seals(ledger: Ledger, boards: Sequence[str]) -> list[tuple[str, 
         )
         shared_seal, spending = sha256(shared_stamps).digest(), shared_spending_rows(ledger)
         found = []
-        for track, (chain, stamps) in zip(tracks, own, strict=False):
+        for board, track, (chain, stamps) in zip(boards, tracks, own, strict=False):
             digest = sha256(chain + shared).digest()
             if spending:
                 stamps += struct.pack(
                     f"<{len(spending)}I", *(bisect_left(track.rows, row) for row in spending)
                 )
+            if ledger.made_id and (track.control_rows or ledger.shared_controls.by_event):
+                stamps += _retracted_made_ids(ledger, board)
             found.append((digest.hex(), sha256(digest + shared_seal + stamps).hexdigest()))
     return found
+
+
+def _retracted_made_ids(ledger: Ledger, board: str) -> bytes:
+    """A stamp leaves out an id that an import made, so the seal must say what a retraction of one hits."""
+    own, shared = ledger.boards[board].rows, ledger.boards[EVERY_BOARD].rows
+
+    def place(row: int) -> int:
+        at = bisect_left(own, row)
+        return at if at < len(own) and own[at] == row else len(own) + bisect_left(shared, row)
+
+    hits = Controls(ledger, board, AS_LOGGED).hits()
+    return b"".join(
+        sorted(struct.pack("<II", place(by), place(row)) for by, row in hits if ledger.made_id[row])
+    )
 
 
 def all_seals(ledger: Ledger) -> dict[str, str]:
@@ -141,6 +157,8 @@ def _seal_parts(ledger: Ledger, rows: Ints, row_kinds: Ints) -> list[_Part]:
         ledger.appended.take(rows),
         ledger.time.take(rows),
     )
+    if ledger.made_id:
+        stamps["key"][(ledger.made_id.take(rows) == 1) & (row_kinds != kinds.IMPRESSION)] = NO_KEY
     parts: list[_Part] = [
         (stamps, np.ones(len(rows), int)),
         (ledger.weight.take(rows[is_list]).astype("<f8"), is_list),

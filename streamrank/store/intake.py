@@ -99,6 +99,8 @@ def _write(ledger: Ledger, batch: EventBatch, boards: set[str]) -> None:
         ledger.appended.write(first, appended)
     if ledger.keeps_offsets:
         ledger.offset.write(first, batch.offsets)
+    if any(batch.made_ids):
+        ledger.made_id.write(first, batch.made_ids)
     if batch.times:
         ledger.time.write(first, batch.times)
     if batch.marks:

@@ -101,6 +101,8 @@ class Ledger:
         self.dead_rows = Column("I")
         self.keeps_offsets, self.offset = keeps_offsets, OptionalColumn("q", -1)
         self.keys = KeyIndex()
+        # 1 where an import of an export gave the event its id.
+        self.made_id = OptionalColumn("B")
         self.kind = Column("B")
         self.appended, self.time = OptionalColumn("q", NO_TIME), OptionalColumn("q", NO_TIME)
         self.share = OptionalColumn("d")
@@ -163,7 +165,7 @@ class Ledger:
 
     def plain_columns(self) -> tuple[OptionalColumn, ...]:
         """Those with a number for each row that refers to nothing else in the ledger."""
-        return self.appended, self.time, self.weight, self.share, self.offset
+        return self.appended, self.time, self.weight, self.share, self.made_id, self.offset
 
     def abandon(self, rows: Ints) -> None:
         """They belong to no board any longer, and their ids are free again."""

@@ -221,6 +221,11 @@ def test_a_backdated_export_fails_the_audit(cli, write):
     cli("audit", "--ranking", saved, "--log", write("true.jsonl", rows))
     rows[0]["first_appended"] -= DAY
     assert "seal is" in cli("audit", "--ranking", saved, "--log", write("false.jsonl", rows), fails=True).out
+    rows[0]["type"] = "Comparison"
+    assert (
+        "offset 0 of partition 0 is damaged"
+        in cli("replay", "--log", write("bad.jsonl", rows), fails=True).err
+    )
 
 
 def test_the_expiry_of_another_log_ends_no_vote_of_this_one(cli, write):

@@ -116,8 +116,8 @@ def test_an_export_loses_its_envelope_and_keeps_its_append_times(read):
     source = read(export((0, EVERYWHERE), (0, moved), (1, EVERYWHERE), (1, spread), (1, b"junk", "not JSON")))
     assert events_of(source) == [
         EVERYWHERE | {"first_appended": 1_000},
-        moved | {"id": ANY},
-        VOTE | {"first_appended": 1_003, "id": ANY},
+        moved | {"id": ANY, "id_is_made": True},
+        VOTE | {"first_appended": 1_003, "id": ANY, "id_is_made": True},
     ]
     assert source.summary == "Took 3 events from an export. Left out: records that the log rejected (1)."
 

@@ -37,6 +37,8 @@ def test_any_stream_has_the_documented_hashes(manual, count):
         event("task", task="t", text="Why?", tags={"topic": "x"}),
         event("response", task="t", entity="A", text="Because."),
         event("expiry", before=0),
+        vote("A", "B", id="made", id_is_made=True, first_appended=1),
+        event("retraction", "*", event="made"),
     ]
     fold, accepted = Fold(), []
     for record in mixed_records(Random(count), count) + list(map(orjson.dumps, awkward)):
@@ -73,3 +75,13 @@ def test_the_seal_tells_apart_logs_that_share_a_digest():
     assert [ranking.entries[0].entity for ranking in rankings[:2]] == ["B", "A"]
     assert len({ranking.digest for ranking in rankings}) == 1
     assert len({ranking.seal for ranking in rankings}) == len(logs)
+
+
+def test_an_id_that_an_import_made_matters_to_the_seal_only_where_it_is_retracted():
+    def seal(first, second, *more):
+        votes = [vote("A", "B", first_appended=1), vote("B", "A", first_appended=1)]
+        made = [{"id": name, "id_is_made": True} if name else {} for name in (first, second)]
+        return ranked([each | extra for each, extra in zip(votes, made, strict=True)] + list(more)).seal
+
+    assert seal(None, None) == seal("x", "y")
+    assert seal("x", "y", event("retraction", event="x")) != seal("y", "x", event("retraction", event="x"))
