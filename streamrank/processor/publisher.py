@@ -189,17 +189,18 @@ class Publisher:
 
     def _changed_rows(self, new: Standings) -> list[Record]:
         board = new.heading.board
-        old = self._rows.get(board) or _NO_ROWS
-        held, gone = _aligned(old, new.names)
-        changed = ((abs(new.table - held) >= _WORTH_WRITING) | (np.isnan(new.table) != np.isnan(held))).any(1)
-        if new.details != (said := old.details or {}):
-            changed |= np.array([new.details.get(name) != said.get(name) for name in new.names], bool)
-        held[changed] = new.table[changed]
+        # In a long tail most boards are new, and comparing would cost as much as encoding.
+        held, changed, gone = new.table, list(range(len(new.names))), list[str]()
+        if old := self._rows.get(board):
+            held, gone = _aligned(old, new.names)
+            moved = (abs(new.table - held) >= _WORTH_WRITING) | (np.isnan(new.table) != np.isnan(held))
+            differs = moved.any(1)
+            if new.details != (said := old.details or {}):
+                differs |= np.array([new.details.get(name) != said.get(name) for name in new.names], bool)
+            held[differs], changed = new.table[differs], np.flatnonzero(differs).tolist()
         self._rows[board] = _Rows.of(new.names, held, new.details)
         records: list[Record] = [(rating_key(board, name), None) for name in gone]
-        rows = new.ratings(np.flatnonzero(changed).tolist())
-        records += [(rating_key(board, row.entity), codec.encode(row)) for row in rows]
-        return records
+        return records + [(rating_key(board, row.entity), codec.encode(row)) for row in new.ratings(changed)]
 
     def _own_row(self, key: bytes, value: bytes) -> Rating | None:
         row = codec.decode_output(value, Rating)

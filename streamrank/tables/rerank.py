@@ -19,13 +19,16 @@ UNSEEN = -1
 
 # A page tries many entities at once, so drawing each with its whole deviation would explore too much.
 _SHARE_OF_DEVIATION = 0.5
-# In logits: how far an unseen entity may lie from what its place suggests, and what a place is worth
-# until the ratings of the other candidates say otherwise.
-_UNSEEN_DEVIATION, _PLACE_SLOPE = 1.2, -0.8
+# In logits. What a place in the order given is worth, until the other candidates' ratings say otherwise.
+_PLACE_SLOPE = -0.8
+# An unseen entity's deviation is this multiple of the errors that the order given has made, within bounds.
+_ERROR_MULTIPLE, _UNSEEN_DEVIATIONS = 2.0, (0.6, 1.5)
 # At most this share of the searches give one entity a trial, in one of the first few places.
 _MOST_TRIALS, _TRIAL_PLACES = 0.1, 3
+# On a young board every entity is uncertain, and trials add little. They reach half their share here.
+_MATURE_COMPARISONS = 500
 # An entity needs a trial by its variance over its comparisons. One that is unseen needs it most.
-_TRIALS_PER_NEED, _UNSEEN_NEED = 100, 100.0
+_TRIALS_PER_NEED, _UNSEEN_NEED = 400, 100.0
 # Above any rating.
 _FIXED = 1e15
 
@@ -67,6 +70,8 @@ class _Beliefs(dict[str | int, bytes]):
     def __init__(self, ranking: Ranking, rows: Mapping[str, bytes]) -> None:
         self._rows = rows if len(ranking.entries) < ranking.entities else {}
         self.is_fixed = ranking.order_fixed
+        most = max((entry.comparisons for entry in ranking.entries), default=0)
+        self.trials = _MOST_TRIALS * most / (most + _MATURE_COMPARISONS)
         self._reach = -NormalDist().inv_cdf((1 - ranking.settings.confidence) / 2) * POINTS_PER_LOGIT
         self.update({entry.entity: self._of(entry) for entry in ranking.entries})
 
@@ -101,7 +106,7 @@ class Reranker:
             return Reranked(names, self.offset)
         beliefs = np.frombuffer(b"".join(map(self._beliefs.__getitem__, names))).reshape(-1, 4).T
         if asked.explore and not self._beliefs.is_fixed:
-            order = _explored(beliefs, asked.explore, self._generator(asked.seed))
+            order = _explored(beliefs, asked.explore, self._beliefs.trials, self._generator(asked.seed))
         else:
             order = within_components(beliefs[0], beliefs[2]).tolist()
         return Reranked([names[place] for place in order], self.offset)
@@ -120,7 +125,7 @@ def within_components(score: Floats, component: Floats | Ints) -> Ints:
     return order
 
 
-def _explored(beliefs: Floats, explore: float, rng: np.random.Generator) -> list[int]:
+def _explored(beliefs: Floats, explore: float, trials: float, rng: np.random.Generator) -> list[int]:
     """Thompson sampling, and now and then a trial near the top for an entity that is little known.
 
     The model takes a low place as evidence against an entity, even when it was we who put it there. So one
@@ -131,20 +136,21 @@ def _explored(beliefs: Floats, explore: float, rng: np.random.Generator) -> list
     if best_known == UNSEEN:
         return list(range(len(score)))
     if not (known := component == best_known).all():
-        score = np.where(known, score, _by_place(score, known.nonzero()[0]))
-        deviation = np.where(known, deviation, _UNSEEN_DEVIATION)
+        suggested, uncertainty = _by_place(score, known.nonzero()[0])
+        score, deviation = np.where(known, score, suggested), np.where(known, deviation, uncertainty)
     noise = rng.standard_normal(len(score)) * deviation
     order: list[int] = (explore * noise - score).argsort().tolist()
-    if rng.random() < explore * min(_MOST_TRIALS, _TRIALS_PER_NEED * (total := need.sum())):
+    if rng.random() < explore * min(trials, _TRIALS_PER_NEED * (total := need.sum())):
         place = order.index(int(need.cumsum()[:-1].searchsorted(rng.random() * total)))
         order.insert(min(place, int(rng.integers(_TRIAL_PLACES))), order.pop(place))
     return order
 
 
-def _by_place(score: Floats, known: Ints) -> Floats:
-    """What each place in the order given suggests: a regression of the known scores on log(place)."""
+def _by_place(score: Floats, known: Ints) -> tuple[Floats, float]:
+    """What each place in the order given suggests, and how surely: a regression of scores on log(place)."""
     places = np.log(np.arange(1, len(score) + 1))
     places -= places[known].sum() / len(known)
     x, y = places[known], score[known]
     suggested: Floats = y.sum() / len(known) + places * ((x @ y + _PLACE_SLOPE) / (x @ x + 1))
-    return suggested
+    errors, (least, most) = y - suggested[known], _UNSEEN_DEVIATIONS
+    return suggested, min(max(_ERROR_MULTIPLE * (errors @ errors / len(known)) ** 0.5, least), most)

@@ -125,7 +125,7 @@ def closed_loop(users, engine, seed, queries=16, items=20):
 
 def closed_loops():
     kinds = {"position-biased": searchers.PositionBiased(), "cascade": searchers.Cascade()}
-    for seed, (kind, engine) in enumerate(product(kinds, searchers.ENGINES), 500):
+    for seed, (kind, engine) in enumerate(product(kinds, searchers.ENGINES), 900):
         work = f"Clicks a search over the first 1,000 of each query: {kind} users, a {engine} engine"
         yield work, closed_loop(kinds[kind], engine, seed), "more than the engine and Beta-Thompson"
 
