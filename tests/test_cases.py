@@ -83,7 +83,7 @@ def test_a_tie_in_an_ordering_is_equal(model, tie):
         (event("choice", shown=["A"], chosen=[], weight=-1), "weight"),
         (vote("A", "B", padding="x" * 400_000), "the limit is 400,000"),
         (vote("A", "B", board="other"), "'other', not 'b'"),
-        (vote("A", "B", board="*"), "only `settings` and `retraction`"),
+        (vote("A", "B", board="*"), "may name board"),
         (event("choice", shown=["A"], chosen=["B"]), "not in `shown`"),
         (event("choice", shown=list(range(1001)), chosen=[]), "length <= 1000"),
         (event("ordering", order=[["A"], ["A"]]), "twice"),

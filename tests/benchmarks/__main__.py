@@ -20,6 +20,7 @@ SECTIONS = (
     "evaluation",
     "scale",
     "retention",
+    "idle",
 )
 
 if unknown := set(sys.argv[1:]) - set(SECTIONS):

@@ -101,8 +101,10 @@ def run():
         for score in clara(folder):
             yield f"CLARA 2, {score.method}", f"NDCG@5 {score.ndcg:.3f}; log loss {score.log_loss:.4f}", ""
         votes = accuracy.llmfao(folder / "llmfao" / "crowd-comparisons.csv")
-        for name, unit in (
-            ("prompt", lambda each: each["tags"]["prompt"]),
-            ("judge", lambda each: each["judge"]),
+        untagged = [each | {"tags": None} for each in votes]
+        for name, some, unit in (
+            ("prompt", votes, lambda each: each["tags"]["prompt"]),
+            ("judge, without the prompt column", untagged, lambda each: each["judge"]),
+            ("judge, with it: both halves have the same prompts", votes, lambda each: each["judge"]),
         ):
-            yield f"LLMFAO split in two by {name}", f"{agreement(votes, unit, range(200, 240)):.1%} agree", ""
+            yield f"LLMFAO split in two by {name}", f"{agreement(some, unit, range(200, 240)):.1%} agree", ""

@@ -1,4 +1,4 @@
-"""Many boards, long logs, restarts, idling, and growth."""
+"""Many boards, long logs, restarts and growth."""
 
 import asyncio
 import gc
@@ -20,7 +20,7 @@ from tests.benchmarks.tools import Stopwatch, scratch, vote_records
 from tests.support.broker import Broker
 from tests.support.commands import Worker
 
-MILLION, BOARDS, IDLE_SECONDS = 1_000_000, 100_000, 600
+MILLION, BOARDS = 1_000_000, 100_000
 
 
 def folded(records):
@@ -78,47 +78,6 @@ async def fold_rate(url, entities, boards, count=3 * MILLION):
     with Worker(url) as worker:
         await live.caught_up(worker)
         return count / recovery_seconds(worker)
-
-
-async def many_boards(broker, rows, count=3 * MILLION):
-    async with live.running(f"kafka://{broker}/boards") as (log, worker):
-        process = psutil.Process(worker.process.pid)
-        before = process.memory_info().rss
-        producer = held_back(broker, "boards.events", vote_records(count, 10, BOARDS, skewed=True))
-        with Stopwatch() as watch:
-            producer.commit_transaction()
-            await live.published(log, count)
-        rows.append(
-            (
-                f"{count:,} votes on 100,000 skewed boards, until all are published",
-                f"{watch.seconds:.0f} s ({count / watch.seconds:,.0f}/s)",
-                "a third of the one-board rate",
-            )
-        )
-        with Stopwatch() as watch:
-            while process.cpu_percent(3) > 20:
-                pass
-        rows.append(("Then until each has its requests", f"{watch.seconds:.0f} s", ""))
-        memory, used = process.memory_info().rss, sum(process.cpu_times()[:2])
-        rows.append(
-            (
-                "That worker's memory for each board, with its votes and requests",
-                f"{(memory - before) / BOARDS / 1000:.1f} KB",
-                "8 KB",
-            )
-        )
-        await asyncio.sleep(IDLE_SECONDS)
-        share, grown = (
-            (sum(process.cpu_times()[:2]) - used) / IDLE_SECONDS,
-            (process.memory_info().rss - memory) / 1e6,
-        )
-        rows.append(
-            (
-                f"That worker, idle for {IDLE_SECONDS} s",
-                f"{share:.1%} of a core; {grown:+.0f} MB on {memory / 1e6:.0f} MB",
-                "2%; flat",
-            )
-        )
 
 
 async def restart(url, count=10 * MILLION):
@@ -182,6 +141,3 @@ def run():
         many = asyncio.run(fold_rate(f"kafka://{broker.address}/many", 10, BOARDS))
         measured = f"{many:,.0f}/s, {many / one:.2f}x one board ({one:,.0f}/s)"
         yield "Folding 3M votes on 100,000 skewed boards", measured, "a third of the one-board rate"
-        rows = []
-        asyncio.run(many_boards(broker.address, rows))
-        yield from rows

@@ -95,7 +95,7 @@ def mixed_records():
 
 def run():
     rates = side_by_side(list(vote_records(VOTES, ENTITIES)))
-    yield "Votes with ids", described(rates), "4x Kafka Streams; 0.4x bare aiokafka"
+    yield "Votes with ids", described(rates), "6x Kafka Streams; 0.4x bare aiokafka"
     rates = side_by_side(
         list(vote_records(VOTES, ENTITIES, ids=False)), quix_streams=300_000, faust_table=30_000
     )

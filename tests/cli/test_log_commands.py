@@ -45,8 +45,27 @@ def process(url):
     asyncio.run(run())
 
 
-def test_the_crowds_file_is_imported_ranked_and_audited(cli, shared_data, log_url):
-    crowd = shared_data / "llmfao" / "crowd-comparisons.csv"
+@pytest.fixture(params=["public", "made up"])
+def crowd(request, write):
+    """8,931 votes on 59 models. The `id` is that of a pair of answers, so it repeats."""
+    if request.param == "public":
+        return request.getfixturevalue("shared_data") / "llmfao" / "crowd-comparisons.csv"
+    random = Random(0)
+    rows = (
+        [
+            number // 4,
+            number % 13,
+            random.randrange(124),
+            random.choice(["left", "right", "tie"]),
+            *random.sample(range(59), 2),
+        ]
+        for number in range(8931)
+    )
+    lines = ("{},{},{},{},model {},model {}\n".format(*row) for row in rows)
+    return write("crowd.csv", "id,prompt,worker,winner,left,right\n" + "".join(lines))
+
+
+def test_the_crowds_file_is_imported_ranked_and_audited(cli, crowd, log_url):
     for _ in range(2):
         cli("import", crowd, "--log", log_url, "--board", "llms")
     assert "nothing is published" in cli("audit", "--log", log_url, fails=True).err

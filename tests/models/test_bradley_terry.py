@@ -1,10 +1,13 @@
 import numpy as np
 import orjson
 import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
 
 from streamrank import Board
 from streamrank.engine.fold import Fold
 from streamrank.models import newton, variances
+from streamrank.models.base import POINTS_PER_LOGIT
 from tests.benchmarks import accuracy
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, settings, vote
@@ -60,6 +63,41 @@ def test_doubt_is_the_share_of_pairs_in_the_wrong_order():
 def test_a_vote_one_half_life_old_counts_half():
     aged = ranked([vote("A", "B", time=1001 * DAY), vote("B", "A", time=1011 * DAY)], half_life_days=10)
     assert ratings(aged) == ratings(ranked([vote("A", "B", weight=0.5), vote("B", "A")]))
+
+
+def test_many_votes_give_the_maximum_likelihood_scores():
+    rng = np.random.default_rng(0)
+    a, b, won = worlds.random_pairs(rng, rng.normal(size=20), 10_000)
+
+    def loss(strengths):
+        return np.logaddexp(0, np.where(won, -1, 1) * (strengths[a] - strengths[b])).sum()
+
+    best = minimize(loss, np.zeros(20)).x
+    expected = {str(n): 1500 + POINTS_PER_LOGIT * strength for n, strength in enumerate(best - best.mean())}
+    votes = [
+        vote(*pair, "ba"[outcome])
+        for *pair, outcome in zip(a.tolist(), b.tolist(), won.tolist(), strict=True)
+    ]
+    assert ratings(ranked(votes)) == pytest.approx(expected, abs=5)
+
+
+def test_side_bias_finds_what_playing_at_home_is_worth():
+    rng = np.random.default_rng(0)
+    strengths = rng.normal(size=30)
+    home, away, _ = worlds.random_pairs(rng, strengths, 6_000)
+    won = rng.random(len(home)) < expit(strengths[home] - strengths[away] + 100 / POINTS_PER_LOGIT)
+    votes = [vote(int(a), int(b), "a" if wins else "b") for a, b, wins in zip(home, away, won, strict=True)]
+    assert ranked(votes, side_bias=True).side_bias == pytest.approx(100, abs=15)
+
+
+def test_a_half_life_predicts_drifting_teams_better_than_none():
+    rng, matches = np.random.default_rng(0), []
+    strengths = rng.normal(size=30)
+    for year in range(1992, 2004):
+        strengths += rng.normal(0, 0.4, 30)
+        more = {"time": f"{year}-06-01T00:00:00Z", "tags": {"neutral": "TRUE"}}
+        matches += [(year, match) for match in worlds.random_votes(rng, strengths, 500, **more)]
+    assert accuracy.yearly_log_loss(matches, half_life_days=500) < accuracy.yearly_log_loss(matches) - 0.01
 
 
 def test_the_crowds_votes_give_the_reference_scores(shared_data):
