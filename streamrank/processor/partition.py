@@ -30,6 +30,7 @@ from streamrank.tables.published import read_table
 
 # Publishing one vote takes a dozen turns of the event loop, so each turn must be short.
 _FOLDED_AT_ONCE = 4_000
+_RELEASE_EVERY = 50_000
 
 
 class Partition:
@@ -45,7 +46,7 @@ class Partition:
         self._identity: Identity | None = None
         # A partition added after the log's creation holds no boards, and so has no tables.
         self._has_tables = number < log.partitions
-        self._restored = False
+        self._restored, self._release_at = False, _RELEASE_EVERY
         # Whether we know what the tables hold. Nothing is published until we do.
         self.synchronised = False
         # The end of the log, as last heard, and how many batches were taken from it.
@@ -136,6 +137,10 @@ class Partition:
         if await self._outputs.disturbed():
             metrics.REPAIRS.inc()
             self.synchronised = False
+        if self.fold.position > self._release_at and not (self.lag or len(self.publisher.backlog)):
+            # A burst is over, and what its fits needed is free.
+            self._release_at = self.fold.position + _RELEASE_EVERY
+            release_freed_memory()
 
     async def _round(
         self, backlog: Backlog, lane: int, share: float, kind: str, work: Work

@@ -133,9 +133,9 @@ class Proposer:
         # An expiry may have ended a board while a thread had it.
         boards = [board for board in boards if board.requests is self._fold.board(board.name).requests]
         for board in boards:
-            known = self._in_table.setdefault(board.name, set())
-            new = [request for request in board.requests.snapshot() if request.id not in known]
-            known.update(request.id for request in new)
+            known = self._in_table.get(board.name, ())
+            if new := [request for request in board.requests.snapshot() if request.id not in known]:
+                self._in_table.setdefault(board.name, set()).update(request.id for request in new)
             self.open_count += len(new)
             sent += self._scheduled(new, now, self._life)
         records: list[Record] = [(request.id.encode(), codec.encode(request)) for request in sent]

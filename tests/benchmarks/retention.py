@@ -10,8 +10,11 @@ import numpy as np
 import psutil
 
 from streamrank import pruning
+from streamrank.engine.fold import Fold
+from streamrank.files.records import batched
 from streamrank.log import opened
 from streamrank.log.port import TABLES, Topic
+from streamrank.memory import release_freed_memory
 from streamrank.messages.jsonbytes import dumps
 from streamrank.processor.partition import Partition
 from streamrank.processor.tuning import Tuning
@@ -57,6 +60,15 @@ async def at_rest(worker):
     return process.memory_info().rss
 
 
+def folded_bytes():
+    release_freed_memory()
+    fold, before = Fold(), psutil.Process().memory_info().rss
+    for some in batched((value for _, value in click_traffic(1_000_000, 20_000, 200_000)), 4_000):
+        fold.apply(some, times=[0] * len(some))
+    release_freed_memory()
+    return (psutil.Process().memory_info().rss - before) / fold.position
+
+
 async def cost_of_history(path):
     """The second half of the traffic is measured, so that what a worker needs anyway does not count."""
     resident = []
@@ -67,10 +79,18 @@ async def cost_of_history(path):
         for half in range(2):
             await live.append(log, click_traffic(IMPRESSIONS, 20_000, 200_000, first=half * IMPRESSIONS))
             await live.published(log, 8 + (half + 1) * IMPRESSIONS)
+            # The worker gives freed memory back at its next inspection.
+            await at_rest(worker)
+            await asyncio.sleep(2)
             resident.append(await at_rest(worker))
         beside = ours("replay", "small", "--log", path)
-    work = "A worker's memory for each further impression of ten with a user, 20,000 skewed boards"
+    work = "A worker's memory for each further one, with its copy of the tables"
     return [
+        (
+            "Resident memory of a fold for each of 1M impressions of ten with a user, 20,000 skewed boards",
+            f"{folded_bytes():.0f} B",
+            "120 B",
+        ),
         (work, f"{(resident[1] - resident[0]) / IMPRESSIONS:.0f} B", "120 B"),
         (
             f"`replay` of a board of 8 events, beside {2 * IMPRESSIONS:,} impressions",

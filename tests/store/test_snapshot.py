@@ -5,8 +5,9 @@ import orjson
 import pytest
 
 from streamrank.engine.fold import Fold
+from streamrank.messages.jsonbytes import dumps
 from streamrank.store.snapshot import Snapshots
-from tests.support.events import vote
+from tests.support.events import event, vote
 from tests.support.traffic import folded, mixed_records, pieces, rankings_of
 
 
@@ -49,3 +50,20 @@ def test_a_vote_is_kept_in_under_64_bytes():
     finally:
         tracemalloc.stop()
     assert kept / fold.ledger.size < 64
+
+
+def test_an_impression_of_ten_with_a_user_is_kept_in_under_120_bytes():
+    random, records = Random(0), []
+    for number in range(40_000):
+        query, user = (int(size ** random.random()) for size in (400, 4_000))
+        shown = [f"sku-{query}-{result}" for result in random.sample(range(30), 10)]
+        impression = event("impression", f"q{query}", id=f"i{number}", judge=f"user-{user}", shown=shown)
+        records.append(dumps(impression))
+    tracemalloc.start()
+    try:
+        fold = Fold()
+        fold.apply(records, times=[1] * len(records))
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert kept / fold.ledger.size < 120
