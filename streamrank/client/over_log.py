@@ -30,6 +30,7 @@ class LogConnection(Connection):
         self.log = log
         self._mirror: Mirror | None = None
         self._written: LRUCache[str, int] = LRUCache(_BOARDS_KEPT)
+        self._births: dict[int, int] = {}
         self._requests = Recent(log, Topic.REQUESTS, lambda key, value: (key, value))
         self._rejects = Recent(log, Topic.REJECTS, _place_of_reject)
 
@@ -134,7 +135,7 @@ class LogConnection(Connection):
         mirror, partition = await self.loaded(), home(self.log, board)
         terms = mirror.terms(board)
         settled = terms.is_over_for(pool) and self._is_current(board)
-        tally = Tally(mirror.offset(board), settled, terms.is_spent(pool), [])
+        tally = Tally(mirror.offset(board), settled, terms.is_spent(pool), [], await self._birth(partition))
         # A reject is written before the ranking that covers it.
         if folded := [offset for offset in offsets if offset <= tally.offset]:
             rejects = await self._rejects.read(partition)
@@ -153,6 +154,14 @@ class LogConnection(Connection):
             if named and (request := await self.request(*named)):
                 found[index] = request
         return found
+
+    async def _birth(self, partition: int) -> int | None:
+        if partition not in self._births:
+            first, end = await self.log.bounds(Topic.EVENTS, partition)
+            async with aclosing(self.log.read(Topic.EVENTS, partition, first, end)) as batches:
+                if batch := await anext(batches, None):
+                    self._births[partition] = batch.times[0]
+        return self._births.get(partition)
 
     def _is_current(self, board: str) -> bool:
         """What was just sent from here may unsettle a board."""

@@ -79,6 +79,8 @@ class Tally(msgspec.Struct):
     spent: bool
     # Those of the offsets asked about, up to `offset`, whose event the processor rejected.
     rejected: list[int]
+    # When the first event of the board's partition was appended, which tells a log from one made anew.
+    log: int | None
 
 
 class BoardSummary(msgspec.Struct, gc=False):

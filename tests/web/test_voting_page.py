@@ -124,6 +124,19 @@ def test_waiting_votes_outlast_a_new_room_token(site, log_path, board, open_page
         assert standing(site, board, 5) == shown
 
 
+def test_a_log_made_anew_starts_the_count_again(tmp_path, open_page):
+    (port,), page = free_ports(1), None
+    for log in ("old.db", "new.db"):
+        with serving("run", "--log", tmp_path / log, port=port) as site:
+            site.send(entities("b", 2, budget=1))
+            page = page or open_page(site, "/vote?board=b")
+            titles(page)
+            expect(page.locator("#tally")).to_have_text("0 answers")
+            with page.expect_response(re.compile(r"/surplus")):
+                page.keyboard.press("ArrowLeft")
+            expect(page.get_by_text("All done")).to_be_visible()
+
+
 def test_a_hung_or_lost_question_is_told_and_recovered(site, board, open_page):
     site.send(entities(board, 2, open_requests=1))
     page, hung = open_page(site, "/healthz"), []

@@ -10,7 +10,7 @@ const CONFLICT = "You had already answered that question elsewhere. The first an
  *   said      the vote, or null once it is undone
  *   revision  how many answers to the request came before it
  *   offset    where the log took it; null while it waits
- *   checked   whether the processor has been seen to accept or reject it
+ *   checked   whether the processor has been seen to accept or reject it, and `log` in which log
  *   stands    whether the log holds an answer that is not retracted
  *   problem   why it was not saved, and `told` once the judge has read that
  *   question  only for as long as it can be undone
@@ -111,8 +111,10 @@ export class Answers {
   async check(query) {
     const unchecked = this.#all.filter((entry) => entry.offset !== null && !entry.checked).slice(0, CHECKED_AT_ONCE);
     const tally = await read(boardPath("tally"), { query: { ...query, offsets: unchecked.map((entry) => entry.offset).join() } });
+    // A log that was made anew holds none of the old answers, and may use their requests' ids again.
+    for (const entry of this.#all) if (entry.log && tally.log && entry.log !== tally.log) this.#forget(entry);
     for (const entry of unchecked.filter(({ offset }) => offset <= tally.offset)) {
-      this.#amend(entry, { checked: true, ...(tally.rejected.includes(entry.offset) && { stands: false, problem: CONFLICT }) });
+      this.#amend(entry, { checked: true, log: tally.log, ...(tally.rejected.includes(entry.offset) && { stands: false, problem: CONFLICT }) });
     }
     return tally;
   }
@@ -156,6 +158,7 @@ export class Answers {
 
   /** Unless the judge has changed their mind since. */
   #amend({ request, at }, changes) {
+    this.#load(this.#prefix + request);
     const entry = this.#entries.get(request);
     if (entry?.at === at) this.#store({ ...entry, ...changes });
   }

@@ -1,7 +1,7 @@
 // The ranking's table. An entity keeps its row, so that its bar glides and the keyboard keeps its place.
 import { byId, element, label, percent, roundTicks, whole } from "./common.js";
 
-const AXIS_STEPS = 5, MARGIN = 5;
+const AXIS_STEPS = 6, MARGIN = 5;
 let rows = new Map();
 
 const span = (from, to) => (from === to ? from : `${from}${from.startsWith("-") ? " to " : "–"}${to}`);
