@@ -66,6 +66,7 @@ class Replays:
         self._turn = asyncio.Lock()
         self._answers: LRUCache[Job, _Answer] = LRUCache(_ANSWERS_KEPT)
         self._running: dict[Job, asyncio.Task[bytes | None]] = {}
+        self._is_closed = False
 
     async def answer(self, job: Job, offset: int) -> bytes:
         """`offset` is how far the board has got."""
@@ -73,10 +74,12 @@ class Replays:
         if kept and (kept.offset == offset or time.monotonic() < kept.good_until):
             return kept.body
         if job not in self._running:
-            if len(self._running) >= _MOST_WAITING:
+            if len(self._running) >= _MOST_WAITING or self._is_closed:
                 raise HTTPException(503, "too many replays are waiting", {"Retry-After": "2"})
             self._running[job] = asyncio.create_task(self._run(job, offset))
-        body = await asyncio.shield(self._running[job])
+        # Others may be waiting for it too, so a caller that leaves does not cancel it.
+        await asyncio.wait([replay := self._running[job]])
+        body = None if replay.cancelled() else replay.result()
         if body is None:
             raise HTTPException(503, "the replay did not finish: use `streamrank history` or `explain`")
         if not body:
@@ -84,7 +87,7 @@ class Replays:
         return body
 
     async def close(self) -> None:
-        running = list(self._running.values())
+        running, self._is_closed = list(self._running.values()), True
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)

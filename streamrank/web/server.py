@@ -96,6 +96,6 @@ async def serving(
         yield mirror
     finally:
         gateway.closing = server.should_exit = True
-        await running
         await gateway.replays.close()
+        await running
         await connection.close()

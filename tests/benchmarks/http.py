@@ -9,14 +9,17 @@ import random
 import time
 import uuid
 from contextlib import asynccontextmanager
+from functools import partial
+from statistics import median
 
 import orjson
 
 from tests.benchmarks.tools import scratch
 from tests.support.broker import Broker
-from tests.web.site import answer, entities, serving, won
+from tests.web.site import answer, entities, serving, tasks, won
 
-JUDGES, ENTITIES, SECONDS = 16, 100, 8
+JUDGES, ENTITIES, TASKS, SECONDS = 16, 100, 20, 8
+LARGE_BOARD, SEARCHES = 12_000, 5
 PRODUCERS, BATCH, BATCHES, BATCH_ENTITIES = 4, 5_000, 200, 1_000
 
 
@@ -24,14 +27,18 @@ def run():
     with Broker() as broker, scratch() as folder:
         for back_end, url in (("Kafka", f"kafka://{broker.address}"), ("embedded", f"{folder}/log.db")):
             with serving("run", "--log", url) as site:
-                for measure in (_judging, _posting):
+                for measure in (_judging, partial(_judging, on_tasks=True), _posting, _searching):
                     work, measured, target = measure(site, site.http.base_url.port)
                     yield f"{work}, {back_end}", measured, target
 
 
-def _judging(site, port):
+def _judging(site, port, on_tasks=False):
     board = f"judged-{uuid.uuid4().hex[:8]}"
-    site.send(entities(board, ENTITIES))
+    events = entities(board, ENTITIES)
+    if on_tasks:
+        responses = {each["entity"]: "word " * 200 for each in events}
+        events += tasks(board, {f"task-{number}": "Why?" for number in range(TASKS)}, responses)
+    site.send(events)
     strength = {entry["entity"]: random.gauss(0, 2) for entry in site.ranking(board)["entries"]}
 
     async def judge(name):
@@ -47,10 +54,10 @@ def _judging(site, port):
 
     began = time.perf_counter()
     offsets = asyncio.run(_together(judge(f"judge-{number}") for number in range(JUDGES)))
-    _check_counted(site, board, max(offsets), ENTITIES + len(offsets))
+    _check_counted(site, board, max(offsets), len(events) + len(offsets))
     rate = len(offsets) / (time.perf_counter() - began)
     return (
-        f"{JUDGES} judges on {ENTITIES} entities, every vote counted",
+        f"{JUDGES} judges on {ENTITIES} entities{f' and {TASKS} tasks' * on_tasks}, every vote counted",
         f"{rate:,.0f} loops/s",
         "440 loops/s",
     )
@@ -78,6 +85,18 @@ def _posting(site, port):
         f"{rate:,.0f} events/s",
         "100,000 events/s",
     )
+
+
+def _searching(site, _):
+    board, names = f"searched-{uuid.uuid4().hex[:8]}", [f"entity-{number}" for number in range(LARGE_BOARD)]
+    site.send(entities(board, names, strategy="none"))
+    seconds = []
+    for name in names[-SEARCHES:]:
+        site.send([won(board, *random.sample(names, 2)) for _ in range(BATCH)])
+        began = time.perf_counter()
+        assert site.ranking(board, params={"search": name})["entries"][0]["entity"] == name
+        seconds.append(time.perf_counter() - began)
+    return f"First search of {LARGE_BOARD:,} entities after a fit", f"{1000 * median(seconds):.0f} ms", ""
 
 
 def _check_counted(site, board, offset, events):

@@ -50,7 +50,7 @@ def test_a_voter_answers_a_task_without_learning_whose_the_responses_are(
     told = [guarded.http.get(f"/v1/boards/{board}/{path}", headers=VOTER).text for path in paths]
     assert "<strong>so</strong>" in told[0]
     assert "secret" not in json.dumps([question, told, guarded.send(vote(question["shown"]), headers=VOTER)])
-    assert site.ranking(board)["entries"][0]["entity"] == authors[0]
+    assert guarded.ranking(board, headers=ADMIN)["entries"][0]["entity"] == authors[0]
     (logged,) = logged_answers(log_path, board)
     assert logged["tags"] == {"task": "t"}
 
@@ -78,7 +78,7 @@ def test_a_voters_pool_comes_from_the_token(site, guarded, board):
     ]:
         assert guarded.http.post("/v1/events", json=event, headers=headers).status_code == 403
     guarded.send(answer(expert), headers=bearer(EXPERT))
-    assert site.ranking(board)["unspent"] == {"crowd": 2, "experts": 0, "cheap": 6}
+    assert guarded.ranking(board, headers=ADMIN)["unspent"] == {"crowd": 2, "experts": 0, "cheap": 6}
     done = guarded.http.get(path, headers=bearer(EXPERT))
     assert (done.status_code, done.headers.get("Retry-After")) == (204, None)
     assert guarded.http.get(path, headers=VOTER).status_code == 200
@@ -95,10 +95,8 @@ def test_a_judge_spends_only_its_own_pool(site, guarded, log_path, board, way):
 
     with Client(log_path if way == "log" else guarded.url, token=TOKENS.get(way)) as client:
         if way == "voter":
-            assert (client.judge(board, shorter, pool="cheap"), site.ranking(board)["unspent"]["cheap"]) == (
-                2,
-                6,
-            )
+            assert client.judge(board, shorter, pool="cheap") == 2
+            assert guarded.ranking(board, headers=ADMIN)["unspent"] == {"crowd": 0, "experts": 1, "cheap": 6}
             return
         assert client.judge(board, shorter, pool="cheap") == 6
         assert (client.ranking(board).unspent, prompts) == (
