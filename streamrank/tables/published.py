@@ -56,28 +56,19 @@ async def rankings(log: Log, board: str | None = None) -> list[Ranking]:
 
 async def views(log: Log, board: str | None = None) -> list[Ranking]:
     """The published ranking of each view, by board and then by view."""
-    found = []
-    for partition in partitions_for(log, board):
-        table = await read_table(log, Topic.VIEWS, partition, rating_prefix(board))
-        found += [_decode(Ranking, key, value) for key, value in table.items()]
+    found = await _read(log, Ranking, Topic.VIEWS, board, rating_prefix(board))
     return sorted(found, key=lambda ranking: (ranking.board, ranking.view))
 
 
 async def ratings(log: Log, board: str | None = None) -> list[Rating]:
     """The rows of the rating table, by board and then by entity."""
-    rows = []
-    for partition in partitions_for(log, board):
-        table = await read_table(log, Topic.RATINGS, partition, rating_prefix(board))
-        rows += [_decode(Rating, key, value) for key, value in table.items()]
+    rows = await _read(log, Rating, Topic.RATINGS, board, rating_prefix(board))
     return sorted(rows, key=lambda row: (row.board, row.entity))
 
 
 async def open_requests(log: Log, board: str | None = None) -> list[Request]:
     """The requests that are neither answered nor withdrawn."""
-    requests = []
-    for partition in partitions_for(log, board):
-        table = await read_table(log, Topic.OPEN, partition)
-        requests += [_decode(Request, key, value) for key, value in table.items()]
+    requests = await _read(log, Request, Topic.OPEN, board)
     return [request for request in requests if board in (None, request.board)]
 
 
@@ -138,6 +129,16 @@ async def _follow_partition(
                     reached[key], newest[key] = ranking.offset, ranking
             for ranking in newest.values():
                 yield ranking
+
+
+async def _read(
+    log: Log, kind: type[Output], topic: Topic, board: str | None, prefix: bytes = b""
+) -> list[Output]:
+    found = []
+    for partition in partitions_for(log, board):
+        table = await read_table(log, topic, partition, prefix)
+        found += [_decode(kind, key, value) for key, value in table.items()]
+    return found
 
 
 async def _one_or_all(log: Log, topic: Topic, partition: int, wanted: bytes | None) -> tuple[Table, int]:

@@ -5,7 +5,7 @@ import time
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 
@@ -51,6 +51,15 @@ Search = Annotated[
 ]
 Limit = Annotated[int | None, Query(ge=1, le=MOST_ENTRIES)]
 _UNCHANGED = {304: {"description": "The ETag in If-None-Match still holds"}}
+
+
+async def _selection(
+    skip: Number = 0, limit: Limit = None, search: Search = "", entity: OnlyEntity = None, view: View = None
+) -> Selection:
+    return Selection(skip, limit, search, entity, view)
+
+
+Selected = Annotated[Selection, Depends(_selection)]
 
 
 class Progress(msgspec.Struct):
@@ -102,17 +111,9 @@ async def list_boards(
 @router.get(
     "/boards/{board:name}/ranking", dependencies=needs("reader"), responses=answers(Ranking, 404) | _UNCHANGED
 )
-async def get_ranking(
-    request: Request,
-    board: Board,
-    skip: Number = 0,
-    limit: Limit = None,
-    search: Search = "",
-    entity: OnlyEntity = None,
-    view: View = None,
-) -> Response:
+async def get_ranking(request: Request, board: Board, selection: Selected) -> Response:
     """The published ranking. `skip`, `limit` and `search` reach every entity, past the leading ones too."""
-    gateway, selection = gateway_of(request), Selection(skip, limit, search, entity, view)
+    gateway = gateway_of(request)
     if selection == Selection():
         return tagged(request, await _published(gateway, board, None))
     return tagged(request, await _selected(gateway, board, selection))
@@ -123,18 +124,10 @@ async def get_ranking(
     dependencies=needs("reader"),
     responses=answers(list[Card], 404) | _UNCHANGED,
 )
-async def get_entities(
-    request: Request,
-    board: Board,
-    skip: Number = 0,
-    limit: Limit = None,
-    search: Search = "",
-    entity: OnlyEntity = None,
-    view: View = None,
-) -> Response:
+async def get_entities(request: Request, board: Board, selection: Selected) -> Response:
     """The names, descriptions and images of a stretch of the ranking."""
     gateway = gateway_of(request)
-    ranking = await _selected(gateway, board, Selection(skip, limit, search, entity, view))
+    ranking = await _selected(gateway, board, selection)
     return tagged(
         request, gateway.connection.mirror.cards(board, [entry.entity for entry in ranking.entries])
     )

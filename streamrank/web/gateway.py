@@ -60,7 +60,8 @@ def _check_for(roles: tuple[Role, ...]) -> Callable[[Request], Awaitable[None]]:
 
 def _check_query(request: Request) -> None:
     """A filter that was silently ignored would pass a whole board off as a part of it."""
-    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    route = request.scope["route"].dependant
+    known = [parameter.alias for each in (route, *route.dependencies) for parameter in each.query_params]
     for name in request.query_params:
         if name not in known:
             takes = ", ".join(known) or "none"
