@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Mapping
+from math import sqrt
 from statistics import NormalDist
 from typing import Annotated, Any
 
@@ -23,8 +24,8 @@ _SHARE_OF_DEVIATION = 0.5
 _PLACE_SLOPE = -0.8
 # An unseen entity's deviation is this multiple of the errors that the order given has made, within bounds.
 _ERROR_MULTIPLE, _UNSEEN_DEVIATIONS = 2.0, (0.6, 1.5)
-# At most this share of the searches give one entity a trial, in one of the first few places.
-_MOST_TRIALS, _TRIAL_PLACES = 0.1, 3
+# At most this share of the searches give one entity a trial in first place, where a click says most.
+_MOST_TRIALS = 0.07
 # On a young board every entity is uncertain, and trials add little. They reach half their share here.
 _MATURE_COMPARISONS = 500
 # An entity needs a trial by its variance over its comparisons. One that is unseen needs it most.
@@ -126,7 +127,7 @@ def within_components(score: Floats, component: Floats | Ints) -> Ints:
 
 
 def _explored(beliefs: Floats, explore: float, trials: float, rng: np.random.Generator) -> list[int]:
-    """Thompson sampling, and now and then a trial near the top for an entity that is little known.
+    """Thompson sampling, and now and then a trial at the top for an entity that is little known.
 
     The model takes a low place as evidence against an entity, even when it was we who put it there. So one
     that sits where nobody looks might never be drawn high enough to show its worth, were it not for trials.
@@ -142,7 +143,7 @@ def _explored(beliefs: Floats, explore: float, trials: float, rng: np.random.Gen
     order: list[int] = (explore * noise - score).argsort().tolist()
     if rng.random() < explore * min(trials, _TRIALS_PER_NEED * (total := need.sum())):
         place = order.index(int(need.cumsum()[:-1].searchsorted(rng.random() * total)))
-        order.insert(min(place, int(rng.integers(_TRIAL_PLACES))), order.pop(place))
+        order.insert(0, order.pop(place))
     return order
 
 
@@ -153,4 +154,4 @@ def _by_place(score: Floats, known: Ints) -> tuple[Floats, float]:
     x, y = places[known], score[known]
     suggested: Floats = y.sum() / len(known) + places * ((x @ y + _PLACE_SLOPE) / (x @ x + 1))
     errors, (least, most) = y - suggested[known], _UNSEEN_DEVIATIONS
-    return suggested, min(max(_ERROR_MULTIPLE * (errors @ errors / len(known)) ** 0.5, least), most)
+    return suggested, min(max(_ERROR_MULTIPLE * sqrt(errors @ errors / len(known)), least), most)
