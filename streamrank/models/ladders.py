@@ -21,9 +21,11 @@ from streamrank.models.rungs import Rungs
 _EXPECTED_VARIANCE = 0.5
 # Of the gap between opponents. It keeps the scale finite when the stronger always wins.
 _GAP_VARIANCE = 5.0**2
-_SMOOTHING_STEPS, _CHANCE_LIKENESS = 12, (0.35, 0.7)
+_SMOOTHING_STEPS = 12
 # Each is the range over which the second fit goes from not counting at all to counting in full.
-_LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.0, 0.15), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
+_LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.05, 0.35), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
+# The same for the share of entities with two opponents, and for the votes on each pair.
+_IN_FILE, _REPEATS = (0.6, 0.85), (2.0, 6.0)
 # No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is about this share
 # of the scale for each unit of an entity's variance, and this share of what feedback could add.
 _SCALE_ERROR, _FEEDBACK_ERROR = 0.4, 0.25
@@ -115,9 +117,23 @@ def _suspicion(first: Laplace, asked: Floats) -> Floats:
     likeness = ratios(
         sums(group, before * opposed, groups), sums(group, games * before**2, groups) + 1e-20 * total
     )
-    # Opponents drawn at random are this alike in some pattern (Alon and Boppana).
-    degree = (2 * _links(posterior)).clip(2)
-    return suspicion * _ramp(likeness - (2 * np.sqrt(degree - 1) / degree).clip(*_CHANCE_LIKENESS), _LIKENESS)
+    chance = _chance_likeness(posterior, met, total)
+    return suspicion * _ramp((likeness - chance) / (1 - chance), _LIKENESS)
+
+
+def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Floats:
+    """How alike opponents drawn at random would be in some pattern (Alon and Boppana).
+
+    A chain is at that bound however it arose, but chance gives no single file, and repeats no sparse pair.
+    """
+    links = _links(posterior)
+    degree = (2 * links).clip(2)
+    opponents = np.diff(met.indptr) + np.bincount(met.indices, minlength=posterior.entities)
+    in_file = _ramp(posterior.group_means(1.0 * (opponents == 2)), _IN_FILE)
+    repeated = _ramp(ratios(total, links * np.bincount(posterior.entity_group)), _REPEATS)
+    most = np.interp(np.maximum(in_file, repeated), (0, 1), (0.99, 0.7))
+    chance: Floats = (2 * np.sqrt(degree - 1) / degree).clip(0.35, most)
+    return chance
 
 
 def _relative_to_opponents(posterior: Posterior) -> Posterior:

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from streamrank.models.base import POINTS_PER_LOGIT
-from tests.benchmarks.real import clara
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, settings, vote
 
@@ -94,9 +93,3 @@ def test_bad_labels_are_named(cli, write, labels, cause):
 def test_there_must_be_something_to_hold_out(cli, write):
     assert "nothing to predict" in cli("evaluate", write("one.jsonl", PAGES[:1]), fails=True).err
     assert "between 0 and 1" in cli("evaluate", "one.jsonl", "--holdout", 25, fails=True).err
-
-
-def test_real_clicks(shared_data):
-    ours, displayed, rate = clara(shared_data)
-    assert ours.log_loss < min(displayed.log_loss, rate.log_loss)
-    assert ours.ndcg > displayed.ndcg - 0.02

@@ -1,15 +1,19 @@
 """The default answers on public data; and on made-up data of the same shapes, which runs everywhere."""
 
 import numpy as np
+import orjson
 import pytest
 from scipy.special import expit
 
 from streamrank import Board
+from streamrank.insight.evaluation import evaluate
 from streamrank.insight.explain import explain
+from streamrank.models import ladders
 from streamrank.models.base import POINTS_PER_LOGIT
 from tests.benchmarks import accuracy, real
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, vote
+from tests.support.traffic import folded
 
 
 @pytest.mark.parametrize(
@@ -34,6 +38,17 @@ def test_a_chain_of_exact_win_rates_keeps_its_length():
     ]
     found = list(ratings(ranked(votes)).values())
     assert found[0] - found[-1] == pytest.approx(19 * np.log(1.5) * POINTS_PER_LOGIT, rel=0.04)
+
+
+def test_a_chain_of_single_wins_is_in_order():
+    assert list(ratings(ranked([vote(n, n + 1) for n in range(300)]))) == list(map(str, range(301)))
+
+
+@pytest.mark.parametrize("votes", [1_400, 2_000, 4_000, 6_000])
+def test_sparse_random_pairs_are_not_taken_for_a_ladder(monkeypatch, votes):
+    monkeypatch.delattr(ladders, "_Blend")
+    rng = np.random.default_rng(votes)
+    assert ranked(worlds.random_votes(rng, rng.normal(size=2_000), votes)).error is None
 
 
 def test_a_flat_chain_does_not_drift():
@@ -82,18 +97,19 @@ def test_explain_is_as_unsure_as_the_intervals():
 
 
 def test_rare_queries_keep_a_good_engines_order():
-    rng, train, test, labels = np.random.default_rng(0), [], [], {}
+    rng, pages, labels = np.random.default_rng(0), [], {}
     for query in map(str, range(300)):
         relevance = rng.normal(size=10)
         shown = (-relevance - 0.6 * rng.normal(size=10)).argsort()
         labels |= {(query, str(item)): int(np.clip(2 + value, 0, 4)) for item, value in enumerate(relevance)}
-        for pages in (train, train, train, test):
+        for _ in range(4):
             picked = worlds.luce_clicks(rng, 0.6 * relevance, shown[None], decay=1)[: rng.random() < 0.3]
             pages.append(
                 event("choice", query, shown=list(map(str, shown)), chosen=list(map(str, shown[picked])))
             )
-    ours, displayed, _ = real.search_quality(train, test, labels)
-    assert ours >= displayed - 0.02
+    fold = folded(list(map(orjson.dumps, pages)))
+    ours, displayed, _ = evaluate([fold.board(name) for name in fold.names()], labels=labels)
+    assert ours.ndcg >= displayed.ndcg - 0.02
 
 
 def test_english_clubs_follow_their_tiers(shared_data):
@@ -101,9 +117,10 @@ def test_english_clubs_follow_their_tiers(shared_data):
 
 
 def test_real_search_clicks_keep_the_quality_of_the_order_displayed(shared_data):
-    ours, displayed, log_loss = real.clara(shared_data)
+    ours, displayed, rate = real.clara(shared_data)
     # Without the order displayed as a prior, the log loss is 1.374.
-    assert ours >= displayed - 0.02 and log_loss <= 1.374
+    assert ours.log_loss <= min(1.374, displayed.log_loss, rate.log_loss)
+    assert ours.ndcg >= displayed.ndcg - 0.02
 
 
 def test_halves_of_the_crowds_votes_agree_within_their_intervals(shared_data):
