@@ -16,8 +16,8 @@ from streamrank.store.ledger import LINK, Ledger
 from streamrank.store.symbols import HASH, text_hash
 
 _MOST_HASHES = 2**16
-# Rows and mentions are numbered in 32 bits.
-_MOST = 2**32 - 2
+# Rows are numbered in 32 bits.
+_MOST_ROWS = 2**32 - 2
 # Starts the reason for rejecting an event that names one entity too many.
 FULL_BOARD = "a board holds at most"
 
@@ -37,11 +37,8 @@ _CLICKED = _Hashes()
 
 def append(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> int:
     """Returns how many were repeats. `boards` are the batch's. `causes` gains each reject's, by offset."""
-    if ledger.size + len(batch.kinds) > _MOST or len(ledger.members) + len(batch.names) > _MOST:
-        raise StreamrankError(
-            f"a partition holds at most {_MOST:,} events, and as many mentions of entities. Export the log, "
-            "and import it into one with more partitions or without its oldest votes"
-        )
+    if ledger.size + len(batch.kinds) > _MOST_ROWS:
+        raise StreamrankError(f"a partition holds at most {_MOST_ROWS:,} events that have not expired")
     with ledger.lock:
         if ledger.has_at_most(limits.ENTITIES_PER_BOARD - len(batch.names), boards):
             return _take(ledger, batch, boards, causes)

@@ -112,7 +112,7 @@ class Ledger:
         self.tags, self.tag_sets = OptionalColumn("I"), Symbols()
         self.tag_index = TagIndex(self.tag_sets)
         # Row r mentions the entities in members[bound[r] : bound[r + 1]], by their number on its board.
-        self.bound = Column("I", [0])
+        self.bound = Column("q", [0])
         self.members = Column("H")
         # Beside members: 1 if chosen, or the tier in an ordering.
         self.marks = OptionalColumn("H")

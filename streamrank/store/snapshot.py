@@ -12,7 +12,7 @@ from streamrank.store.ledger import LINK, BoardRows, Horizon, Ledger
 from streamrank.store.symbols import Symbols
 
 # Raise the number whenever a delta changes shape.
-FORMAT = f"5-{sys.byteorder}"
+FORMAT = f"6-{sys.byteorder}"
 
 
 class _BoardDelta(msgspec.Struct, array_like=True, gc=False):

@@ -14,6 +14,7 @@ import pytest
 
 from streamrank.log import opened
 from streamrank.log.port import Topic
+from streamrank.messages import limits
 from streamrank.tables.published import read_table
 from tests.support.commands import Worker
 from tests.support.events import event, settings, vote
@@ -250,3 +251,16 @@ def test_forgetting_nobody_costs_no_history_and_forgetting_can_be_repeated(cli, 
     # The last run removed nothing, so the ranking before it can still be replayed.
     [ranking] = cli("replay", "b", "--until", 5, "--log", log_url, "--format", "json").rows
     assert entities(ranking) == ["E", "F"]
+
+
+def test_an_event_that_a_full_board_refused_does_not_count_once_there_is_room(cli, monkeypatch):
+    monkeypatch.setattr(limits, "ENTITIES_PER_BOARD", 4)
+    votes = [*aged(30, vote("A", "B")), vote("C", "D"), vote("E", "F")]
+
+    async def fill():
+        async with opened("streamrank.db", create=True) as log:
+            await log.append(Topic.EVENTS, 0, [(None, orjson.dumps(each)) for each in votes])
+
+    asyncio.run(fill())
+    cli("prune", "--keep-days", 7, "--yes")
+    assert entities(cli("replay", "--format", "json").rows[0]) == ["C", "D"]

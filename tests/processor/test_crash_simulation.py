@@ -213,3 +213,32 @@ async def test_a_pruned_log_ranks_as_the_unpruned_one_whatever_fails(stream, mon
         await owner.checkpoint(final=True)
         await (successor := Partition(log, 0, TUNING)).synchronise()
         assert successor.fold.seals() == whole.seals(), seed
+
+
+@pytest.mark.parametrize("are_copied", [True, False])
+async def test_forgetting_reaches_strays_and_their_copies_and_spares_the_rest(are_copied, tmp_path):
+    log = FaultyLog(Random(0), partitions=2, added_partitions=1)
+    owners = [Partition(log, n, TUNING) for n in range(3)]
+    for partition in range(3):
+        for board in "ad":
+            events = [vote("A", "B", board=board, judge=judge) for judge in ("ann", "bob")]
+            events.append(event("entity", board, entity=f"described {partition}", judge="ann"))
+            log.put(Topic.EVENTS, partition, [(None, orjson.dumps(each)) for each in events])
+    # In this log a partition's clock is its offset, and a prune must come after all that it removes.
+    for partition in range(3):
+        log.put(Topic.EVENTS, partition, [(None, b"garbage")] * 10)
+
+    async def work():
+        for owner in owners * 2:
+            await owner.synchronise()
+            await owner.checkpoint()
+
+    if are_copied:
+        await work()
+    found = await pruning.survey(log, Criteria(judges=frozenset({"ann"})))
+    outcome = await pruning.prune(log, found, tmp_path / "export.jsonl")
+    await work()
+    assert b'"ann"' in outcome.export.read_bytes()
+    assert not [value for n in range(3) for *_, value in log.records[Topic.EVENTS, n] if b'"ann"' in value]
+    rankings = [each for n in (0, 1) for each in rankings_of(await replay_partition(log, n)).values()]
+    assert [(each.events, len(each.entries)) for each in rankings] == [(7, 5)] * 2
