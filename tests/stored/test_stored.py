@@ -51,7 +51,8 @@ async def test_a_worker_brings_the_stored_log_up_to_date(folder, log):
 
         await until(is_current)
         # The stored file lacks the topics that came later.
-        for topic in Topic:
-            assert await stored.append(topic, 0, [] if topic is Topic.EVENTS else [(b"unused", None)]) >= 0
+        bounds = {topic: await stored.bounds(topic, 0) for topic in Topic}
+        assert bounds[Topic.EVENTS] == (0, 107)
+        assert all(bounds[topic][1] > 0 for topic in (Topic.RANKINGS, Topic.RATINGS))
     streamrank("audit", "--log", log)
     assert streamrank("export", "--log", log).stdout == (folder / "export.jsonl").read_text("utf-8")
