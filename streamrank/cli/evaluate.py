@@ -1,5 +1,6 @@
 """The command that says whether the ratings predict."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,6 +39,9 @@ def evaluate(
         raise StreamrankError(f"--holdout is a share between 0 and 1, such as 0.25; not {holdout:g}")
     boards = _boards(source, reading, options.what_if(settings, where))
     grades = None if labels is None else read_labels(labels, [board.name for board in boards], reading)
+    if grades is not None:
+        used = sum((board.name, name) in grades for board in boards for name in board.evidence.names)
+        print(f"Labels that name an entity of their board: {used:,} of {len(grades):,}.", file=sys.stderr)
     scores = evaluation.evaluate(boards, holdout, grades, depth)
     if output is Format.TABLE:
         print(_text(scores, depth))

@@ -87,7 +87,7 @@ class _Split:
         has_positions = (later.kind == PICK) & ~later.answers_request & (model is bradley_terry)
         at_position = curves[later.per_side(later.board), later.positions] * later.per_side(has_positions)
         logits = strength[later.entity] + at_position
-        first = np.array([each.side_bias or 0 for each in estimates])[later.board] * terms.has_sides(later)
+        first = np.array([each.side_bias or 0.0 for each in estimates])[later.board] * terms.has_sides(later)
         if later.features is not None:
             worth = np.array([[each.controls.get(n, 0) for n in settings.control] for each in estimates])
             first += (later.features * worth[later.board]).sum(1)

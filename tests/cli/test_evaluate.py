@@ -1,13 +1,16 @@
 import gzip
 import math
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
 
+from streamrank.insight.evaluation import evaluate
 from streamrank.models.base import POINTS_PER_LOGIT
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, settings, vote
+from tests.support.traffic import folded, mixed_records
 
 PAGES = [event("choice", "q", shown=["x", "y", "z"], chosen=[chosen]) for chosen in "zzzyzzzz"]
 LABELS = "board,entity,label\nq,z,2\nq,y,1\n"
@@ -38,7 +41,18 @@ def test_clicks_are_predicted_with_positions_and_scored_by_labels(cli, write):
     assert found["streamrank"]["log_loss"] == pytest.approx(-math.log(appeal[2] / appeal.sum()), abs=1e-4)
     displayed = (1 / math.log2(3) + 3 / 2) / (3 + 1 / math.log2(3))
     assert [row["ndcg"] for row in found.values()] == [1, round(displayed, 4), 1]
-    assert "NDCG@5" in cli("evaluate", "clicks.jsonl", "--labels", "labels.csv").out
+    printed = cli("evaluate", "clicks.jsonl", "--labels", write("more.csv", LABELS + "Q,x,1\n"))
+    assert "NDCG@5" in printed.out
+    assert "2 of 3" in printed.err
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_mix_of_events_gives_finite_scores(seed):
+    fold = folded(mixed_records(Random(seed), 40 * (seed + 1), boards=("a", "b", "c")))
+    labels = {(board, f"e{n}"): n for board in "ab" for n in range(4)}
+    for score in evaluate([fold.board(name) for name in fold.names()], 0.4, labels):
+        assert 0 < score.log_loss < 20
+        assert score.ndcg is None or 0 <= score.ndcg <= 1
 
 
 def test_the_latest_are_held_out_however_the_file_is_sorted_and_a_half_life_follows_a_change(cli, write):
