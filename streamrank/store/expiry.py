@@ -17,7 +17,7 @@ from streamrank.messages.events import EVERY_BOARD, judge_hash
 from streamrank.store.batch import NO_TIME, EventBatch
 from streamrank.store.columns import OptionalColumn
 from streamrank.store.controls import shared_spending_rows
-from streamrank.store.ledger import BoardRows, Horizon, Ledger
+from streamrank.store.ledger import BoardRows, Horizon, Ledger, rows_of
 from streamrank.store.symbols import Entities, Symbols
 
 _EXPIRING = kinds.VOTES | kinds.ACTIONS
@@ -27,8 +27,8 @@ def expire(ledger: Ledger, batch: EventBatch) -> Ledger:
     """The ledger to go on with, ready for the batch, which is one new expiry. Take the lock first."""
     board, said = batch.boards[0], orjson.loads(batch.details[0])
     before, judges = -NO_TIME if said["before"] is None else said["before"], set(said["judge_hashes"] or ())
-    scope = dict(ledger.boards) if board == EVERY_BOARD else {board: ledger.boards[board]}
-    rows = np.sort(_all_rows(scope)).astype(np.int64)
+    scope = ledger.boards if board == EVERY_BOARD else {board: ledger.boards[board]}
+    rows = np.sort(rows_of(scope)).astype(np.int64)
     alive, unnamed = _survivors(ledger, rows, before, judges)
     # A judge's name may also linger where an earlier expiry left rows behind.
     if not alive.all() or unnamed.any() or (judges and ledger.dead_rows):
@@ -104,13 +104,9 @@ def _compacted(ledger: Ledger, dropped: Ints, unnamed: Ints) -> Ledger:
     return new
 
 
-def _all_rows(boards: dict[str, BoardRows]) -> Ints:
-    return np.frombuffer(b"".join([own.rows for own in boards.values()]), np.uint32)
-
-
 def _copy(source: Ledger, target: Ledger, boards: dict[str, BoardRows], rows: Ints, unnamed: Mask) -> None:
     """Appends these rows of these boards, in order, and gives the target a new `BoardRows` for each board."""
-    old_rows = _all_rows(boards)
+    old_rows = rows_of(boards)
     owner_of_old = np.arange(len(boards), dtype=np.int32).repeat([len(own.rows) for own in boards.values()])
     order = old_rows.argsort(kind="stable")
     owner = owner_of_old[order[old_rows.searchsorted(rows.astype(np.uint32), sorter=order)]]

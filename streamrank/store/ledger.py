@@ -50,6 +50,11 @@ class BoardRows:
         self.found_ids: tuple[int, dict[str, int]] | None = None
 
 
+def rows_of(boards: Mapping[str, BoardRows]) -> Ints:
+    """One board's after another's."""
+    return np.frombuffer(b"".join([own.rows for own in boards.values()]), np.uint32)
+
+
 class Horizon(NamedTuple):
     """What the expiries of a board, or those of `*`, mean for the events that follow them."""
 
@@ -174,8 +179,7 @@ class Ledger:
 
     def offsets(self) -> Ints:
         """Of the events that it holds, in order. It must have been made with `keeps_offsets`."""
-        rows = np.frombuffer(b"".join([own.rows for own in self.boards.values()]), np.uint32)
-        return np.sort(self.offset.take(rows))
+        return np.sort(self.offset.take(rows_of(self.boards)))
 
     def has_at_most(self, entities: int, boards: Iterable[str]) -> bool:
         """On each of those boards."""
