@@ -17,7 +17,8 @@ from streamrank.models.observations import Observations
 _LEANS, _TASTES = np.array([-0.7, 0.0, 0.7, 3.5]), np.array([1, 4, 1]) / 6
 # The share of boosters that is expected, and the one from which the search for a ring starts.
 _RARE, _SUSPECTED = 0.002, 0.15
-_STEPS = 25
+# The fit stops once no shift moves by this many logits, and no share by a tenth of that.
+_MOST_STEPS, _SETTLED = 25, 0.02
 # A ring must gain this much in log likelihood, beyond the log of the number of entities.
 _RING_EVIDENCE = 2.0
 _SURE = 0.9
@@ -71,7 +72,7 @@ def _mixture(meetings: _Meetings, size: int, *, learns: bool) -> tuple[Floats, F
     shift, share = np.zeros(size), np.full(size, _SUSPECTED if learns else _RARE)
     is_used = sums(cell, weight, len(entity)) > 0
     judges = sums(entity, is_used * 1.0, size)
-    for _ in range(_STEPS if learns else _STEPS // 5):
+    for _ in range(_MOST_STEPS):
         logit = gap + shift[entity[cell]] + _LEANS[:, None]
         each = weight * (log_expit(logit) - (1 - score) * logit)
         prior = np.vstack([np.outer(_TASTES, 1 - share), share])
@@ -83,7 +84,10 @@ def _mixture(meetings: _Meetings, size: int, *, learns: bool) -> tuple[Floats, F
             sums(entity[cell], (believed * part).sum(0), size)
             for part in (score - chance, chance * (1 - chance))
         )
-        shift += (pull - shift) / (firmness + 1)
+        step, before = (pull - shift) / (firmness + 1), share
+        shift += step
         if learns:
             share = (sums(entity, kind[-1] * is_used, size) / (judges + 1)).clip(_RARE)
+        if max(abs(step).max(), 10 * abs(share - before).max()) < _SETTLED:
+            break
     return kind[-1], sums(entity, total, size) - shift**2 / 2

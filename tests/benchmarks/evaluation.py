@@ -9,6 +9,7 @@ from scipy.stats import kendalltau
 
 from streamrank import Board
 from streamrank.insight.judges import judge_reports
+from streamrank.models.base import POINTS_PER_LOGIT
 from streamrank.simulation import instances
 from streamrank.simulation.judges import Logistic
 from streamrank.simulation.resampled import Recording, Resampled
@@ -180,17 +181,21 @@ def _rings(crowd):
         yield f"Twenty accounts give rank {rank} ten wins each", measured, ""
 
 
+def _newcomers():
+    fields = {seed: established(seed) for seed in SEEDS[:12]}
+    for where, strength in (
+        ("within the field", lambda strengths, seed: Random(seed).choice(list(strengths.values()))),
+        ("100 points above the best", lambda strengths, _: max(strengths.values()) + 100 / POINTS_PER_LOGIT),
+    ):
+        took = [placing(*field, strength(field[1], seed), seed, batch=10) for seed, field in fields.items()]
+        measured = f"{np.mean(took):.0f} votes on average, {max(took)} at most"
+        yield f"A newcomer {where} of 50, to 50 points either way", measured, "at most 220"
+
+
 def run():
     if (folder := SHARED / "data").is_dir():
         crowd = llmfao(folder)
         yield from _hints(crowd, llmfao(folder, "gpt3") + llmfao(folder, "gpt4"))
         yield from _rings(crowd)
-    for batch in (5, 25):
-        took = [placing(*established(seed), Random(seed).gauss(0, 1), seed, batch) for seed in SEEDS[:12]]
-        measured = f"{np.mean(took):.0f} votes on average, {max(took)} at most"
-        yield (
-            f"A newcomer among 50 to 50 points either way, {batch} requests at a time",
-            measured,
-            "at most 220",
-        )
+    yield from _newcomers()
     yield from _costs()
