@@ -42,8 +42,8 @@ def test_it_beats_random_pairs_that_have_half_as_many_votes_again():
 
 def test_a_board_too_large_for_a_covariance_also_beats_random_pairs():
     world = partial(instances.normal, 400, spread=3)
-    point = mean(world, 10_000, 1, 100)
-    assert point.wrong_pairs < mean(world, 15_000, 1, 100, strategy="random").wrong_pairs
+    point = mean(world, 10_000, 2, 100)
+    assert point.wrong_pairs < mean(world, 15_000, 2, 100, strategy="random").wrong_pairs
     assert 0.9 <= point.coverage <= 0.98
 
 
@@ -67,7 +67,7 @@ def test_its_lists_beat_random_lists(either_belief):
 
 @pytest.mark.parametrize("spread", [0.5, 1, 2, 4])
 def test_intervals_and_doubt_are_honest(spread):
-    point = mean(partial(instances.normal, 100, spread=spread), 1500, 4, 100)
+    point = mean(partial(instances.normal, 100, spread=spread), 1500, 10, 100)
     assert 0.9 <= point.coverage <= 0.98
     assert point.doubt == pytest.approx(point.wrong_pairs, rel=0.25)
 

@@ -4,6 +4,7 @@ from random import Random
 import pytest
 
 from streamrank.simulation import instances
+from streamrank.simulation.judges import Steady
 from streamrank.strategies.iir.paper import atc, iai
 from tests.strategies.driving import Panel, reliable
 
@@ -63,8 +64,15 @@ def test_the_algorithm_is_exact_on_the_papers_instances_at_the_known_cost(world,
     assert cost == pytest.approx(tabled, rel=0.25)
 
 
+class SideBlind(Steady):
+    """The same draw gives the same winner, whichever is shown first."""
+
+    def outcome(self, first, second):
+        return "a" if (super().outcome(*sorted([first, second])) == "a") == (first < second) else "b"
+
+
 def test_open_questions_cost_nothing_extra():
-    wide, narrow = (Panel(instances.homo(4, 0, noise=0.3), strategy="iir") for _ in range(2))
+    wide, narrow = (Panel(SideBlind(list("CADB"), 0.7, 0.7), strategy="iir") for _ in range(2))
     assert len(Panel(reliable(4), strategy="iir").board.propose(100)) > 10
     assert wide.ask(batch=100) == narrow.ask(batch=3)
     assert wide.order() == wide.judges.truth
