@@ -39,7 +39,7 @@ class Asker:
         return replace(verdict, note=f"{verdict.note} {limit}" if verdict.note else limit)
 
     def ask(self, pending: Sequence[Posed], limit: int, rng: Generator) -> list[Posed]:
-        scope, is_open = self._board.scope, [question for question, _ in pending]
+        scope, is_open = self._board.scope, [question for question, _ in pending] if pending else []
         if scope is None:
             return [(question, -1) for question in self.strategy.propose(is_open, limit, rng)]
         if not scope.askable:

@@ -29,11 +29,14 @@ class OpenRequests:
         closed = [self.open.pop(each, None) for each in ids if each in self._obsolete]
         return any(closed)
 
-    def review(self, evidence: Evidence, unspent: dict[str, int], pending: dict[str, list[Posed]]) -> None:
-        """Adds the open questions to their pools in `pending`, and closes those that are no longer wanted.
+    def review(
+        self, evidence: Evidence, pools: Sequence[str], unspent: dict[str, int]
+    ) -> dict[str, list[Posed]]:
+        """The open questions of those pools. Any that is no longer wanted is closed.
 
         What stays open is taken off `unspent`.
         """
+        pending: dict[str, list[Posed]] = {pool: [] for pool in pools if unspent.get(pool, 1)}
         obsolete = set()
         for request in self.snapshot():
             pool, question = request.pool or "", tuple(map(evidence.votes.number_of, request.shown))
@@ -51,6 +54,7 @@ class OpenRequests:
             if pool in unspent:
                 unspent[pool] -= 1
         self._obsolete = obsolete or ()
+        return pending
 
     def issue(self, questions: Sequence[Posed], pool: str, evidence: Evidence) -> list[Request]:
         requests = []

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 from numpy.random import Generator, default_rng
 
-from streamrank.engine.asking import Asker, Posed
+from streamrank.engine.asking import Asker
 from streamrank.engine.evidence import Evidence, fit_together
 from streamrank.engine.requests import OpenRequests
 from streamrank.engine.standings import Standings, fill
@@ -40,7 +40,7 @@ class _Derived:
 
     def __init__(self, votes: Votes) -> None:
         self.evidence = Evidence(votes)
-        self.asker = Asker(self.evidence)
+        self.asker, self.pools = Asker(self.evidence), votes.settings.asked_pools
         self.rng: Generator | None = None
         self.views: dict[str, BoardState] = {}
         self._advisers: dict[str, Asker] = {}
@@ -132,14 +132,8 @@ class BoardState:
 
         Also closes the open requests that are no longer wanted.
         """
-        derived = self._current()
-        settings = derived.evidence.settings
-        if pool == "" and settings.pools:
-            pool = settings.default_pool
-        elif pool and pool not in settings.pools:
-            raise StreamrankError(self._lacks("pool", pool, settings.pools))
         try:
-            return self._propose(derived, limit, most_open, pool)
+            return self._propose(self._current(), limit, most_open, pool)
         except BaseException:
             self._derived = None
             raise
@@ -153,17 +147,19 @@ class BoardState:
     def _propose(self, derived: _Derived, limit: int, most_open: int, only: str | None) -> list[Request]:
         evidence, requests = derived.evidence, self.requests
         settings, unspent = evidence.settings, evidence.votes.unspent
+        if only and only not in settings.pools:
+            raise StreamrankError(self._lacks("pool", only, settings.pools))
         asks = settings.strategy != "none" and (evidence.votes.strategy_is_set or not evidence.is_telemetry)
         if not asks or derived.asker.strategy.verdict().reason:
             requests.open.clear()
             return []
-        pending: dict[str, list[Posed]] = {pool: [] for pool in settings.asked_pools if unspent.get(pool, 1)}
-        if requests.open:
-            requests.review(evidence, unspent, pending)
+        pools = derived.pools
+        pending = requests.review(evidence, pools, unspent) if requests.open else {}
         issued = []
-        for pool, is_open in pending.items():
+        for pool in pools if only is None else (only or pools[0],):
+            is_open = pending.get(pool, ())
             room = min(limit, (settings.open_requests or most_open) - len(is_open), unspent.get(pool, limit))
-            if room > 0 and only in (None, pool) and len(evidence.active) > 1:
+            if room > 0 and len(evidence.active) > 1:
                 derived.rng = derived.rng or default_rng(
                     [settings.seed, evidence.votes.events, requests.issued]
                 )

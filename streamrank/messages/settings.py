@@ -79,7 +79,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     @property
     def asked_pools(self) -> tuple[str, ...]:
-        """Those that get requests."""
+        """Those that get requests, the default one first."""
         return tuple(dict.fromkeys([self.default_pool, *self.pools])) if self.pools else ("",)
 
 
