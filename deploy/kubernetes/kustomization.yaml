@@ -7,4 +7,4 @@ images:
   # Build deploy/Dockerfile, push it, and name it here.
   - name: streamrank
     newName: registry.example.org/streamrank
-    newTag: 0.1.0
+    newTag: 0.2.0

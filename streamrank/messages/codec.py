@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -51,8 +52,7 @@ def serialise(event: EventLike) -> bytes:
 
 def decode(record: bytes, *, new: bool = False) -> Event:
     """Raises InvalidEvent with the cause. A `new` record, not yet in a log, meets stricter checks."""
-    if len(record) > _TOO_SHORT_TO_NEST:
-        _check_bulk(record)
+    _check_bulk(record)
     try:
         event: Event = _decode(record)
     except UNREADABLE:
@@ -73,20 +73,16 @@ def decode(record: bytes, *, new: bool = False) -> Event:
 
 def decode_all(records: Sequence[bytes], *, new: bool = False) -> tuple[list[Event], dict[int, str]]:
     """The valid events in order, and the cause for each other record by its index."""
-    try:
-        events, ordinary = [], None
-        for record in records:
-            if len(record) > _TOO_SHORT_TO_NEST:
+    events: list[Event]
+    with suppress(InvalidEvent, *UNREADABLE):
+        if max(map(len, records), default=0) > _TOO_SHORT_TO_NEST:
+            for record in records:
                 _check_bulk(record)
-            events.append(event := _decode(record))
-            if event.board != ordinary and _is_special(ordinary := event.board):
-                break
-            if new and event.time and _has_seconds(event):
-                break
-        else:
+        events = list(map(_decode, records))
+        if not any(map(_is_special, {event.board for event in events})) and not (
+            new and any(map(_has_seconds, [event for event in events if event.time]))
+        ):
             return events, {}
-    except (InvalidEvent, *UNREADABLE):
-        pass
     events, causes = [], {}
     for index, record in enumerate(records):
         try:
@@ -112,7 +108,7 @@ def _check_bulk(record: bytes) -> None:
     if len(record) > limits.EVENT_BYTES:
         raise InvalidEvent(f"the event is {len(record):,} bytes; the limit is {limits.EVENT_BYTES:,}")
     # The decoder's own limit depends on the caller's stack, and a verdict must not.
-    if record.count(b"[") + record.count(b"{") > limits.NESTING:
+    if len(record) > _TOO_SHORT_TO_NEST and record.count(b"[") + record.count(b"{") > limits.NESTING:
         brackets = _STRINGS.sub(b"", record).translate(None, _NOT_BRACKETS)
         if max(accumulate(1 if byte in b"[{" else -1 for byte in brackets), default=0) > limits.NESTING:
             raise InvalidEvent(f"the event is nested too deeply; the limit is {limits.NESTING} levels")

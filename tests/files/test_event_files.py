@@ -124,7 +124,7 @@ def test_an_export_loses_its_envelope_and_keeps_its_append_times(read):
 
 def test_rejected_records_can_be_brought_home(read):
     source = read(export((0, VOTE), (1, VOTE, "wrong partition"), (1, b"", "empty")), rejected=True)
-    assert events_of(source) == [VOTE | {"first_appended": 1_001, "id": ANY}]
+    assert events_of(source) == [VOTE | {"first_appended": 1_001, "id": ANY, "id_is_made": True}]
     assert "accepted (1); rejected records that are not valid events (1)" in source.summary
     for content in (json_lines(VOTE), "winner,loser\nx,y"):
         with pytest.raises(BadFile, match="--rejected is for"):
