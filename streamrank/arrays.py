@@ -9,7 +9,7 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
-_PIECE = 1 << 14
+_PIECE = 1 << 16
 
 
 def pieces(items: int, work: int | None = None) -> list[slice]:

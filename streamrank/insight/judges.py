@@ -8,6 +8,7 @@ from streamrank.engine.state import BoardState
 from streamrank.insight.rings import Favour, favours
 from streamrank.models import bradley_terry, judges, terms
 from streamrank.models.base import POINTS_PER_LOGIT
+from streamrank.models.weights import weights
 from streamrank.store.selection import select
 
 # A judge is flagged below this weight, or past this share for one side given enough votes.
@@ -41,9 +42,7 @@ def judge_reports(state: BoardState) -> list[JudgeReport]:
     trust = weighed.trust or judges.assess(observations, weighed.design.weight, weighed.impartial_sides())
     if (advisory := observations.advisory(sided)).any():
         # The fit gives these no weight, but how well they agree with it is worth knowing.
-        heard = judges.assess(
-            observations, bradley_terry.weights(observations, sided), weighed.impartial_sides()
-        )
+        heard = judges.assess(observations, weights(observations, sided), weighed.impartial_sides())
         trust = judges.Trust._make(np.where(advisory, heard, trust))
     # Unweighted, or the judges who lean most would not be heard at all.
     leaning = bradley_terry.solved(observations, sided)

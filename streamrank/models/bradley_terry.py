@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamrank.arrays import Floats, Ints, maxima, ratios, sums
+from streamrank.arrays import Floats, Ints, Mask, ratios, sums
 from streamrank.messages.settings import Settings
 from streamrank.models import clusters, judges, terms
 from streamrank.models.base import Estimates
@@ -16,15 +16,12 @@ from streamrank.models.design import Design, Sides
 from streamrank.models.ladders import allowing_for_ladders
 from streamrank.models.laplace import Laplace
 from streamrank.models.newton import Mode
-from streamrank.models.observations import PICK, Observations
+from streamrank.models.observations import Observations
 from streamrank.models.threads import one_thread
+from streamrank.models.weights import pick_noise, weights
 
-_DAY = 86_400_000
 # Fixed, so that the answer is unique.
 _REFITS_WITH_JUDGES = 3
-_SHARED_NOISE = 0.4
-# Too little to move a rating, and enough to divide by.
-_LEAST_WEIGHT = 1e-12
 
 
 @dataclass(slots=True, kw_only=True)
@@ -59,21 +56,9 @@ def solved(observations: Observations, settings: Settings) -> "Solution":
     with one_thread():
         weight = weights(observations, settings)
         covariates = [each] if (each := terms.display_order(observations, weight, settings)) else []
-        linked: Ints = np.arange(observations.entities)
-        hints = []
-        if observations.pool is not None:
-            for number, pool in enumerate(settings.pools.values(), 1):
-                if pool.advisory and (theirs := observations.pool == number).any():
-                    alone = Solution(
-                        Design(observations.only(theirs), weight[theirs], settings, [], linked), settings
-                    )
-                    unresolved = alone.mode.variance / alone.prior_variance
-                    hints.append((alone.strength, alone.appearances > 0, unresolved))
-                    weight, linked = weight * ~theirs, alone.design.component
+        hints, linked = _hints(observations, weight, settings)
         if hints:
-            kept = ~observations.advisory(settings)
-            unaided = Solution(Design(observations.only(kept), weight[kept], settings, [], linked), settings)
-            covariates += [terms.hint(*each, unaided.prior_variance) for each in hints]
+            covariates, weight = covariates + hints, weight * ~observations.advisory(settings)
         solution = Solution(Design(observations, weight, settings, covariates, linked), settings)
         for _ in range(
             _REFITS_WITH_JUDGES if settings.weigh_judges and observations.judge is not None else 0
@@ -86,17 +71,27 @@ def solved(observations: Observations, settings: Settings) -> "Solution":
         return solution
 
 
-def weights(observations: Observations, settings: Settings) -> Floats:
-    """Of each observation. A board's "now" is the latest time among its votes."""
-    weight: Floats = observations.count * observations.weight * judges.voices(observations)
-    if settings.half_life_days and observations.time is not None:
-        time = np.nan_to_num(observations.time, nan=-np.inf)
-        now = maxima(observations.board, time, observations.boards, -1e18)[observations.board]
-        weight *= 0.5 ** np.nan_to_num((now - observations.time) / (settings.half_life_days * _DAY))
-    if (picks := observations.kind == PICK).any():
-        # A purchase is worth ten clicks, but is still one observation.
-        weight /= np.where(picks, _typical(observations, weight, _worth(observations))[observations.board], 1)
-    return np.where(observations.weight > 0, weight.clip(_LEAST_WEIGHT), 0)
+def _hints(
+    observations: Observations, weight: Floats, settings: Settings
+) -> tuple[list[terms.Covariate], Ints]:
+    """Each advisory pool's ratings, fitted alone; and labels for the entities that those pools link."""
+    linked: Ints = np.arange(observations.entities)
+
+    def alone(kept: Mask) -> Solution:
+        return Solution(Design(observations.only(kept), weight[kept], settings, [], linked), settings)
+
+    pools = []
+    for number, pool in enumerate(settings.pools.values(), 1):
+        if pool.advisory and observations.pool is not None and (theirs := observations.pool == number).any():
+            pools.append(alone(theirs))
+            linked = pools[-1].design.component
+    if not pools:
+        return [], linked
+    unaided = alone(~observations.advisory(settings)).prior_variance
+    found = (
+        (each.strength, each.appearances > 0, each.mode.variance / each.prior_variance) for each in pools
+    )
+    return [terms.hint(*each, unaided) for each in found], linked
 
 
 class Solution:
@@ -120,8 +115,8 @@ class Solution:
     def appearances(self) -> Ints:
         observations = self.observations
         counts = observations.count * observations.decides
-        weights = None if (counts == 1).all() else observations.per_side(counts)
-        return np.bincount(observations.entity, weights, observations.entities).astype(np.int64)
+        of_sides = None if (counts == 1).all() else observations.per_side(counts)
+        return np.bincount(observations.entity, of_sides, observations.entities).astype(np.int64)
 
     @cached_property
     def variance(self) -> Floats:
@@ -131,13 +126,7 @@ class Solution:
             self.mode.gradient(posterior)
             displayed = np.zeros(len(posterior.entity), bool)
             displayed[self.design.competitor] = self.design.effects[terms.positions][0].level > 0
-            each = self.design.weight / observations.count * _worth(observations)
-            unit = _typical(observations, observations.count, each)[observations.entity_board]
-            # The picks from one list share their rivals, which makes their scores a little noisier.
-            lists = observations.count * (observations.kind == PICK) * observations.decides
-            picks = lists * np.add.reduceat(observations.outcome > 0, observations.starts, dtype=np.int64)
-            alone = ratios(*(sums(observations.board, each, observations.boards) for each in (lists, picks)))
-            unit *= 1 + _SHARED_NOISE * (1 - alone[observations.entity_board])
+            unit = pick_noise(observations, self.design.weight)[observations.entity_board]
             variance += clusters.misfit(posterior, displayed, unit, self.strength)
         return variance
 
@@ -223,19 +212,3 @@ class Solution:
             means = ratios(*(sums(observations.board, each, len(fits)) for each in (leans, weight)))
             for each, mean in zip(fits, means.tolist(), strict=True):
                 each.side_bias = mean
-
-
-def _worth(observations: Observations) -> Floats:
-    """Of each list's best pick, and 0 for any other vote."""
-    worth: Floats = np.maximum.reduceat(observations.outcome, observations.starts) * (
-        observations.kind == PICK
-    )
-    return worth
-
-
-def _typical(observations: Observations, count: Floats, weight: Floats) -> Floats:
-    """For each board, the mean weight as the weights themselves see it (Kish)."""
-    total, squares = (
-        sums(observations.board, count * weight**power, observations.boards) for power in (1, 2)
-    )
-    return ratios(squares, total, otherwise=1)

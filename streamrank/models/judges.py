@@ -9,7 +9,7 @@ from streamrank.arrays import Floats, grouped, ratios, sums
 from streamrank.models import contests
 from streamrank.models.design import Sides
 from streamrank.models.likelihood import attenuation
-from streamrank.models.observations import COMPARISON, PICK, Observations
+from streamrank.models.observations import COMPARISON, Observations
 from streamrank.models.terms import judges_of, numbered
 
 # Kinds of judge: the share of judges expected to be of that kind, the weight that their votes deserve,
@@ -24,8 +24,6 @@ _KINDS = np.array(
         (0.01, 0.0, 0.02, 0.0),  # always the second
     ]
 )
-# One user's clicks count for at most this many times those of the board's median user.
-_MOST_VOICE = 2
 
 
 class Trust(NamedTuple):
@@ -34,27 +32,6 @@ class Trust(NamedTuple):
     weight: Floats
     # The share of the judge's decided votes that went the way of the others' ratings.
     agreement: Floats
-
-
-def voices(observations: Observations) -> Floats | float:
-    """What is left of each observation's weight, once no user of a board can outvote many by clicking on."""
-    clicked = np.flatnonzero(
-        (observations.kind == PICK) & ~observations.answers_request & observations.decides
-    )
-    if observations.judge is None or not len(clicked):
-        return 1.0
-    labels, count = observations.judge[clicked], observations.count[clicked]
-    user, board = numbered(observations.board[clicked], labels)
-    lists = sums(user, count, len(board))
-    # Each list without a user is taken to come from a user of its own.
-    users = np.ones(len(board))
-    strangers = user[labels == 0]
-    users[strangers], lists[strangers] = lists[strangers], 1
-    order, of_board = np.lexsort((lists, board)), sums(board, users, observations.boards)
-    middle = users[order].cumsum().searchsorted(of_board.cumsum() - of_board / 2)
-    share = np.ones(len(observations))
-    share[clicked] = (_MOST_VOICE * lists[order].take(middle, mode="clip")[board] / lists).clip(max=1)[user]
-    return share
 
 
 def assess(observations: Observations, weight: Floats, sides: Sides) -> Trust:

@@ -64,15 +64,23 @@ def agreement(votes, unit, seeds):
     return np.mean(agreed)
 
 
-def england(folder):
+def england(folder, rate=lambda votes: ratings(ranked(votes))):
     """Spearman's correlation of each club's rating with its mean tier, the top tier highest."""
     with (folder / "england" / "four-tiers-2010-2012.csv").open(encoding="utf-8") as lines:
         rows, tiers = list(csv.DictReader(lines)), defaultdict(list)
     for row in rows:
         for side in "ab":
             tiers[row[side]].append(-int(row["tier"]))
-    found = ratings(ranked([vote(row["a"], row["b"], row["winner"]) for row in rows]))
+    found = rate([vote(row["a"], row["b"], row["winner"]) for row in rows])
     return spearmanr([np.mean(tiers[club]) for club in found], list(found.values())).statistic
+
+
+def by_evalica(votes):
+    import evalica
+
+    winners = {"a": evalica.Winner.X, "b": evalica.Winner.Y, "tie": evalica.Winner.Draw}
+    columns = zip(*((each["a"], each["b"], winners[each["outcome"]]) for each in votes), strict=True)
+    return evalica.bradley_terry(*map(list, columns)).scores.to_dict()
 
 
 def clara(folder):
@@ -97,13 +105,25 @@ def run():
         measured = f"tau {tau:.3f} (click-through rate {rate:.3f}); intervals cover {covered:.0%}"
         yield f"100,000 lists of 8 from 200 items in a poor order, {users}", measured, ""
     if (folder := SHARED / "data").is_dir():
-        yield "English football, four tiers", f"Spearman {england(folder):.3f} with the tier", ""
+        others = (
+            england(folder, by_evalica),
+            england(folder, lambda votes: ratings(ranked(votes, model="elo"))),
+        )
+        measured = "Spearman {:.3f} with the tier; evalica {:.3f}; Elo {:.3f}".format(
+            england(folder), *others
+        )
+        yield "English football, four tiers", measured, "0.9"
         for score in clara(folder):
             yield f"CLARA 2, {score.method}", f"NDCG@5 {score.ndcg:.3f}; log loss {score.log_loss:.4f}", ""
         votes = accuracy.llmfao(folder / "llmfao" / "crowd-comparisons.csv")
         untagged = [each | {"tags": None} for each in votes]
         for name, some, unit in (
             ("prompt", votes, lambda each: each["tags"]["prompt"]),
+            (
+                "prompt, taking the votes for independent",
+                [each | {"judge": None, "tags": {"p": each["tags"]["prompt"]}} for each in votes],
+                lambda each: each["tags"]["p"],
+            ),
             ("judge, without the prompt column", untagged, lambda each: each["judge"]),
             ("judge, with it: both halves have the same prompts", votes, lambda each: each["judge"]),
         ):

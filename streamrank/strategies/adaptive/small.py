@@ -13,9 +13,10 @@ from numpy.random import Generator
 
 from streamrank.arrays import Floats, Ints, Mask, sums
 from streamrank.messages import kinds
-from streamrank.models import bradley_terry, contests
+from streamrank.models import contests
 from streamrank.models.design import START_VARIANCE
 from streamrank.models.threads import one_thread
+from streamrank.models.weights import weights
 from streamrank.strategies.adaptive import worth
 from streamrank.strategies.adaptive.worth import Meetings, outlook, suspense
 from streamrank.strategies.answers import LONGEST_LIST
@@ -87,7 +88,7 @@ class SmallBelief:
         fit = evidence.recent_fit(stale_events)
         observations = evidence.observations()
         duels, entity = contests.duels(observations), observations.entity
-        weight = bradley_terry.weights(observations, evidence.settings)
+        weight = weights(observations, evidence.settings)
         past = Meetings(
             entity[duels.first], entity[duels.second], duels.score, duels.weight * weight[duels.observation]
         )
