@@ -1,7 +1,7 @@
 """Records to boards. The processor, `replay`, `audit`, `rank` and `Board` are all this one fold."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -128,7 +128,7 @@ class Fold:
         events, causes = codec.decode_all(records, new=self._new)
         places = offsets
         if causes:
-            places, times = _without(causes, offsets), _without(causes, times)
+            places, times = codec.of_valid(offsets, causes), codec.of_valid(times, causes)
             causes = {offsets[index]: cause for index, cause in causes.items()}
         if self._wanted and len(kept := [i for i, e in enumerate(events) if e.board in self._wanted]) < len(
             events
@@ -229,7 +229,3 @@ class Fold:
                 "streamrank forwarded such records. Send it again"
             )
         return None
-
-
-def _without(indexes: Container[int], numbers: Sequence[int]) -> list[int]:
-    return [number for index, number in enumerate(numbers) if index not in indexes]

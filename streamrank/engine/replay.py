@@ -123,9 +123,8 @@ class _Cutoff:
         self._is_past, values = True, batch.values
         moved = [at for at in range(first, len(values)) if b'"first_appended"' in values[at]]
         events, causes = codec.decode_all([values[at] for at in moved])
-        valid = (at for index, at in enumerate(moved) if index not in causes)
         kept = [*range(first)]
-        for at, event in zip(valid, events, strict=True):
+        for at, event in zip(codec.of_valid(moved, causes), events, strict=True):
             if event.first_appended is not None and event.first_appended <= self._time:
                 kept.append(at)
             elif has_pruned_mark(values[at]):
@@ -196,5 +195,5 @@ async def pausing(fold: Fold, source: AsyncGenerator[Batch], stops: Iterable[int
 def concerning(board: str, records: Sequence[bytes]) -> list[int]:
     """The indexes of the valid events that name the board, or every board."""
     events, causes = codec.decode_all(records)
-    valid = (index for index in range(len(records)) if index not in causes)
+    valid = codec.of_valid(range(len(records)), causes)
     return [index for index, event in zip(valid, events, strict=True) if event.board in (board, EVERY_BOARD)]

@@ -120,7 +120,7 @@ class Import:
     def _endangered(self, batch: Batch) -> int:
         """How many of the log's votes an expiry of the source would drop, other than the source's."""
         decoded, causes = codec.decode_all(batch.values)
-        times = (time for index, time in enumerate(batch.times) if index not in causes)
+        times = codec.of_valid(batch.times, causes)
         hashes = _hashes(decoded)
         is_ours = (self._sorted.take(self._sorted.searchsorted(hashes), mode="clip") == hashes).tolist()
         return sum(
@@ -217,7 +217,7 @@ class _Logged:
             hashes = _hashes(decoded)
             shared = self._wanted.take(self._wanted.searchsorted(hashes), mode="clip") == hashes
             if shared.any():
-                valid = (record for index, record in enumerate(records) if index not in causes)
+                valid = codec.of_valid(records, causes)
                 self.fold.apply(list(compress(valid, shared)))
                 self.hashes.append(hashes[shared])
 

@@ -1,7 +1,7 @@
 """Events to and from JSON. Every interface validates through here."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -90,6 +90,11 @@ def decode_all(records: Sequence[bytes], *, new: bool = False) -> tuple[list[Eve
         except InvalidEvent as error:
             causes[index] = str(error)
     return events, causes
+
+
+def of_valid(items: Iterable[T], causes: Container[int]) -> list[T]:
+    """Of one item for each record given to `decode_all`, those that go with its events."""
+    return [item for index, item in enumerate(items) if index not in causes]
 
 
 def decode_output(record: bytes, kind: type[T]) -> T | None:

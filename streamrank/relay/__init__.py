@@ -179,7 +179,7 @@ class _Relay:
     def _valid(self, placed: list[Placed]) -> list[bytes]:
         records = [record for _, _, record in placed]
         events, causes = codec.decode_all(records, new=True)
-        indexes = [index for index in range(len(records)) if index not in causes]
+        indexes = codec.of_valid(range(len(records)), causes)
         for index, event in zip(indexes, events, strict=True):
             if event.board == EVERY_BOARD:
                 try:
@@ -188,7 +188,7 @@ class _Relay:
                     causes[index] = error.cause
         for index, cause in causes.items():
             self._progress.reject(*placed[index][:2], cause)
-        return [records[index] for index in indexes if index not in causes]
+        return codec.of_valid(records, causes)
 
     def _positions(self) -> dict[int, Bookmark]:
         return {

@@ -76,7 +76,7 @@ class Lag:
 
     def _take(self, batch: Batch, waiting: dict[str, tuple[_Appended, _Appended]]) -> None:
         events, causes = codec.decode_all(batch.values)
-        valid = (index for index in range(len(batch.values)) if index not in causes)
+        valid = codec.of_valid(range(len(batch.values)), causes)
         for index, event in zip(valid, events, strict=True):
             # The fold ignores a `*` event that was not copied to every partition.
             if event.board != EVERY_BOARD or self._log.partitions in (1, getattr(event, "partitions", None)):
