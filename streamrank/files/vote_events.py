@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from streamrank.arrays import Ints, by_first_appearance
 from streamrank.files.layouts.winners import SKIP, TIE, A, B
 from streamrank.messages import kinds
 from streamrank.messages.events import id_identity
@@ -25,8 +26,10 @@ _ESCAPES = {chr(code): orjson.dumps(chr(code))[1:-1].decode() for code in (*rang
 
 def as_batch(votes: pl.DataFrame, entities: Any, boards: list[str]) -> EventBatch:
     """`entities` is an array of the names, by their codes."""
-    batch = _orderings(votes, entities) if "tiers" in votes.columns else _comparisons(votes, entities)
-    batch.boards = boards
+    batch, mentions = _orderings(votes) if "tiers" in votes.columns else _comparisons(votes)
+    if "board" not in votes.columns:
+        mentions, batch.codes = by_first_appearance(mentions)
+    batch.boards, batch.names = boards, entities[mentions].tolist()
     for column, field, blank in _COLUMNS:
         if column in votes.columns:
             setattr(batch, field, votes[column].fill_null(blank).to_list())
@@ -49,24 +52,24 @@ def tag_objects(names: list[str], cells: pl.DataFrame) -> pl.Series:
     return pl.select(pl.when(members != "").then("{" + members + "}")).to_series()
 
 
-def _comparisons(votes: pl.DataFrame, entities: Any) -> EventBatch:
+def _comparisons(votes: pl.DataFrame) -> tuple[EventBatch, Ints]:
     codes = np.column_stack([votes[side].to_physical().to_numpy() for side in "ab"])
     outcomes = votes["outcome"].to_numpy()
     kind = np.full(len(votes), kinds.SHARE)
     for outcome, word in _OUTCOMES.items():
         kind[outcomes == outcome] = kinds.OF_OUTCOME[word]
-    batch = EventBatch([], kind.tolist(), [2] * len(votes), entities[codes.ravel()].tolist())
+    batch = EventBatch([], kind.tolist(), [2] * len(votes), [])
     shared = np.flatnonzero(kind == kinds.SHARE)
     batch.shares = dict(zip(shared.tolist(), outcomes[shared].tolist(), strict=True))
     if "features" in votes.columns:
         batch.features = {index: found for index, found in enumerate(_features(votes)) if found}
-    return batch
+    return batch, codes.ravel()
 
 
-def _orderings(votes: pl.DataFrame, entities: Any) -> EventBatch:
-    named = entities[votes["entities"].explode().to_physical().to_numpy()].tolist()
+def _orderings(votes: pl.DataFrame) -> tuple[EventBatch, Ints]:
     marks = {place: tier for place, tier in enumerate(votes["tiers"].explode().to_list()) if tier}
-    return EventBatch([], [kinds.ORDERING] * len(votes), votes["tiers"].list.len().to_list(), named, marks)
+    batch = EventBatch([], [kinds.ORDERING] * len(votes), votes["tiers"].list.len().to_list(), [], marks)
+    return batch, votes["entities"].explode().to_physical().to_numpy()
 
 
 def _features(votes: pl.DataFrame) -> list[dict[str, tuple[float, float]]]:

@@ -10,6 +10,7 @@ import numpy as np
 import orjson
 from msgspec import UNSET
 
+from streamrank.arrays import Ints
 from streamrank.messages import events as ev
 from streamrank.messages import kinds
 from streamrank.messages.events import Event
@@ -63,6 +64,12 @@ class EventBatch(msgspec.Struct, gc=False):
     # Of a click or a conversion: its impression's identity, its entity, and a conversion's action.
     actions: dict[int, tuple[str, str, str]] = {}
     details: dict[int, str] = {}
+    # On one board, `names` may instead hold each name once, by first mention. These are then the mentions.
+    codes: Ints | None = None
+
+    @property
+    def mentions(self) -> int:
+        return len(self.names if self.codes is None else self.codes)
 
     @classmethod
     def of(cls, events: Sequence[Event], offsets: Sequence[int], append_times: Sequence[int]) -> Self:
@@ -130,6 +137,8 @@ class EventBatch(msgspec.Struct, gc=False):
         starts = [0, *accumulate(self.sizes)]
         places = [place for index in indexes for place in range(starts[index], starts[index + 1])]
         marks = self.marks and {new: self.marks[old] for new, old in enumerate(places) if old in self.marks}
+        if self.codes is not None:
+            places = self.codes[places].tolist()
         return EventBatch(names=[self.names[place] for place in places], marks=dict(marks), **columns)
 
     def halves(self) -> tuple["EventBatch", "EventBatch"]:

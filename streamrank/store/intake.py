@@ -101,11 +101,11 @@ def _write(ledger: Ledger, batch: EventBatch, boards: set[str]) -> None:
     if batch.times:
         ledger.time.write(first, batch.times)
     if batch.marks:
-        marks = np.zeros(len(batch.names), np.uint16)
+        marks = np.zeros(batch.mentions, np.uint16)
         marks[list(batch.marks)] = list(batch.marks.values())
         ledger.marks.load(len(ledger.members), marks.tobytes())
     ledger.kind.add(batch.kinds)
-    ledger.bound.add([*accumulate(batch.sizes, initial=ledger.bound.pop())])
+    ledger.bound.add(_bounds(ledger.bound.pop(), batch.sizes))
     ledger.answers_request.frombytes(bytes(len(batch.kinds)))
     for index in batch.requests:
         ledger.answers_request[first + index] = 1
@@ -128,6 +128,12 @@ def _write(ledger: Ledger, batch: EventBatch, boards: set[str]) -> None:
             ledger.boards[batch.boards[index]].control_rows.append(first + index)
 
 
+def _bounds(start: int, sizes: list[int]) -> Sequence[int]:
+    if (size := sizes[0]) and sizes[-1] == size and sizes.count(size) == len(sizes):
+        return range(start, start + size * len(sizes) + 1, size)
+    return [*accumulate(sizes, initial=start)]
+
+
 def _as_of(batch: EventBatch, appended: Sequence[int]) -> Sequence[int]:
     """Without a log, an event's own time stands in for its append time."""
     if batch.append_times or not (appended or batch.times):
@@ -143,11 +149,11 @@ def _attach(ledger: Ledger, batch: EventBatch, is_one_board: bool, rows: range, 
         own = boards[batch.boards[0]]
         own.rows.add(rows)
         own.offset = batch.offsets[-1]
-        own.mentions += len(batch.names)
+        own.mentions += batch.mentions
         if as_of:
             own.as_of = max(own.as_of, max(as_of))
-        ledger.add_members(own.entities.numbered_in_bulk(batch.names))
-        return None
+        members = own.entities.numbered_in_bulk(batch.names)
+        return ledger.add_members(members if batch.codes is None else np.take(members, batch.codes))
     tables = []
     for board, row, offset, size, time in zip(
         batch.boards, rows, batch.offsets, batch.sizes, as_of or repeat(-NO_TIME), strict=False
