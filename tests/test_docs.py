@@ -43,7 +43,7 @@ def test_every_link_leads_somewhere(page):
 def test_every_setting_field_limit_and_command_is_documented():
     events, rankings = ((ROOT / "docs" / name).read_text("utf-8") for name in ("events.md", "rankings.md"))
     everything = "".join(page.read_text("utf-8") for page in PAGES)
-    commands = [command.name or command.callback.__name__ for command in app.registered_commands]
+    commands = list(app.commands)
     sizes = (
         limits.EVENT_BYTES,
         limits.NAME_LENGTH,

@@ -1,6 +1,9 @@
 """The list of commands."""
 
-import typer
+import signal
+from typing import Any
+
+import click
 
 from streamrank.cli import (
     auditing,
@@ -15,29 +18,26 @@ from streamrank.cli import (
     vote,
 )
 
-app = typer.Typer(
-    help="Rankings from noisy comparisons, rebuilt and audited from an append-only log.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
-app.command()(demo.demo)
-app.command()(serve.run)
-app.command()(serve.gateway)
-app.command()(vote.vote)
-app.command("import")(transfer.import_)
-app.command()(transfer.export)
-app.command()(pruning.prune)
-app.command()(ranking.rank)
-app.command()(ranking.show)
-app.command()(ranking.replay)
-app.command()(auditing.audit)
-app.command()(evaluate.evaluate)
-app.command()(explain.explain)
-app.command()(explain.judges)
-app.command()(explain.diff)
-app.command()(explain.history)
-app.command()(simulate.simulate)
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+
+
+app = _Commands(
+    help="Rankings from noisy comparisons, rebuilt and audited from an append-only log.",
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120},
+    commands=[
+        *(demo.demo, serve.run, serve.gateway, vote.vote),
+        *(transfer.import_, transfer.export, pruning.prune),
+        *(ranking.rank, ranking.show, ranking.replay, auditing.audit),
+        *(evaluate.evaluate, explain.explain, explain.judges, explain.diff, explain.history),
+        simulate.simulate,
+    ],
+)

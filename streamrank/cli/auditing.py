@@ -3,12 +3,11 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import TYPE_CHECKING, TextIO
 
-import typer
+import click
 
 from streamrank.cli import options
-from streamrank.cli.options import DEFAULT_LOG, AnyBoard, LogUrl, View, command
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
@@ -21,19 +20,22 @@ _MOST_DIFFERENCES, _MOST_BOARDS = 10, 50
 OTHER_ALGORITHM, BEFORE_A_PRUNE = 3, 4
 
 
-@command
-async def audit(
-    board: AnyBoard = None,
-    log: LogUrl = DEFAULT_LOG,
-    ranking: Annotated[
-        Path | None,
-        typer.Option(help="Rankings saved as JSON, to check instead. --log may then be an export."),
-    ] = None,
-    view: View = None,
-) -> None:
+@click.command()
+@options.any_board
+@options.log
+@click.option(
+    "--ranking",
+    type=options.PATH,
+    help="Rankings saved as JSON, to check instead. --log may then be an export.",
+)
+@options.view
+@options.asynchronous
+async def audit(board: str | None, log: str, ranking: Path | None, view: str | None) -> None:
     """Check published or saved rankings against a replay. Exits 0 only if they agree.
 
     It exits 3 if only the numbers of another algorithm differ, and 4 for a ranking from before a prune.
+
+    Without BOARD, it takes every board.
     """
     from streamrank.audit.check import Intake, audit_published, audit_saved
     from streamrank.cli.progress import reading_bar
@@ -95,7 +97,7 @@ def report(findings: list["Finding"]) -> None:
             "that `prune --export` saved, with --ranking and --log FILE.",
             file=sys.stderr,
         )
-        raise typer.Exit(BEFORE_A_PRUNE)
+        sys.exit(BEFORE_A_PRUNE)
     if older:
         releases = " and ".join(sorted({finding.made_by or "" for finding in older}))
         print(
@@ -104,7 +106,7 @@ def report(findings: list["Finding"]) -> None:
                 f"another algorithm made the numbers. To reproduce those, audit with streamrank {releases}."
             )
         )
-        raise typer.Exit(OTHER_ALGORITHM)
+        sys.exit(OTHER_ALGORITHM)
     if not proven:
         raise StreamrankError("nothing is published to audit: start `streamrank run`, or give --ranking")
     lag = sum(finding.lag for finding in findings)

@@ -1,18 +1,14 @@
 """The `demo` command."""
 
-from typing import Annotated
+import click
 
-import typer
-
-from streamrank.cli.options import command
+from streamrank.cli import options
 
 
-@command
-async def demo(
-    log: Annotated[
-        str | None, typer.Option(help="A file or kafka://... to keep it in. [default: a temporary file]")
-    ] = None,
-) -> None:
+@click.command()
+@click.option("--log", help="A file or kafka://... to keep it in. [default: a temporary file]")
+@options.asynchronous
+async def demo(log: str | None) -> None:
     """Watch simulated judges answer real requests until the leaderboard converges; then audit it."""
     import secrets
     import tempfile

@@ -1,13 +1,14 @@
 """The command that says whether the ratings predict."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from streamrank.cli import options
-from streamrank.cli.options import Format, FormatOption, Set, Where, with_read_options
+from streamrank.cli.options import Format
 from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
 
@@ -17,20 +18,31 @@ if TYPE_CHECKING:
     from streamrank.store.controls import Query
 
 
-@with_read_options
+@click.command()
+@click.argument("source")
+@click.option("--holdout", default=0.25, help="The share of each board's latest votes to predict.")
+@click.option(
+    "--labels", type=options.PATH, help="A table of board, entity and label, for NDCG. Higher is better."
+)
+@click.option("--depth", type=click.IntRange(1), default=5, help="The places that NDCG looks at.")
+@options.settings
+@options.where
+@options.output
+@options.reading
 def evaluate(
-    source: Annotated[str, typer.Argument(help="A file of votes or events, a log, or - for standard input.")],
+    source: str,
     reading: ReadOptions,
-    holdout: Annotated[float, typer.Option(help="The share of each board's latest votes to predict.")] = 0.25,
-    labels: Annotated[
-        Path | None, typer.Option(help="A table of board, entity and label, for NDCG. Higher is better.")
-    ] = None,
-    depth: Annotated[int, typer.Option(min=1, help="The places that NDCG looks at.")] = 5,
-    settings: Set = None,
-    where: Where = None,
-    output: FormatOption = Format.TABLE,
+    holdout: float,
+    labels: Path | None,
+    depth: int,
+    settings: Sequence[str],
+    where: Sequence[str],
+    output: Format,
 ) -> None:
-    """Predict the latest votes or clicks from the earlier ones, beside simpler methods."""
+    """Predict the latest votes or clicks from the earlier ones, beside simpler methods.
+
+    SOURCE is a file of votes or events, a log, or - for standard input.
+    """
     from streamrank.cli.printing import print_rows
     from streamrank.files.labels import read_labels
     from streamrank.insight import evaluation

@@ -1,38 +1,31 @@
 """Commands that say why a ranking is as it is."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from streamrank.cli import options
-from streamrank.cli.options import (
-    DEFAULT_LOG,
-    Format,
-    FormatOption,
-    LogUrl,
-    OneBoard,
-    Set,
-    Until,
-    Where,
-    command,
-)
+from streamrank.cli.options import Format
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
     from streamrank.engine.state import BoardState
 
 
-@command
+@click.command()
+@click.argument("board")
+@click.argument("a")
+@click.argument("b", required=False)
+@options.log
+@options.until
+@options.settings
+@options.output
+@options.asynchronous
 async def explain(
-    board: OneBoard,
-    a: Annotated[str, typer.Argument(metavar="A")],
-    b: Annotated[str | None, typer.Argument(metavar="[B]")] = None,
-    log: LogUrl = DEFAULT_LOG,
-    until: Until = None,
-    settings: Set = None,
-    output: FormatOption = Format.TABLE,
+    board: str, a: str, b: str | None, log: str, until: str | None, settings: Sequence[str], output: Format
 ) -> None:
     """Show the record behind a rating, the ranks it could hold, and the chance that A is better than B."""
     from streamrank.cli.explanations import explanation_text
@@ -48,33 +41,41 @@ async def explain(
         print(explanation_text(explanation))
 
 
-@command
+@click.command()
+@options.any_board
+@options.log
+@options.until
+@options.settings
+@options.output
+@options.asynchronous
 async def judges(
-    board: Annotated[
-        str | None, typer.Argument(metavar="[BOARD]", help="Needed if the log has several.")
-    ] = None,
-    log: LogUrl = DEFAULT_LOG,
-    until: Until = None,
-    settings: Set = None,
-    output: FormatOption = Format.TABLE,
+    board: str | None, log: str, until: str | None, settings: Sequence[str], output: Format
 ) -> None:
-    """List each judge's votes, agreement, side bias and weight, and flag the suspect ones."""
+    """List each judge's votes, agreement, side bias and weight, and flag the suspect ones.
+
+    BOARD is needed if the log has several.
+    """
     from streamrank.cli.printing import print_rows
     from streamrank.insight.judges import JudgeReport, judge_reports
 
     print_rows(judge_reports(await _replayed(log, board, until, settings)), JudgeReport, output)
 
 
-@command
+@click.command()
+@click.argument("board")
+@click.argument("start", metavar="FROM")
+@click.argument("end", required=False, metavar="[TO]")
+@options.log
+@options.settings
+@options.output
+@options.asynchronous
 async def diff(
-    board: OneBoard,
-    start: Annotated[str, typer.Argument(metavar="FROM", help="An offset or an append time.")],
-    end: Annotated[str | None, typer.Argument(metavar="[TO]", help="The end of the log if left out.")] = None,
-    log: LogUrl = DEFAULT_LOG,
-    settings: Set = None,
-    output: FormatOption = Format.TABLE,
+    board: str, start: str, end: str | None, log: str, settings: Sequence[str], output: Format
 ) -> None:
-    """Show how ranks and ratings changed between two points of the log."""
+    """Show how ranks and ratings changed between two points of the log.
+
+    FROM and TO are offsets or append times. Without TO, it goes to the end of the log.
+    """
     from streamrank.cli.printing import print_rows
     from streamrank.insight.changes import Change, changes
 
@@ -90,16 +91,25 @@ async def diff(
     print_rows(changes(before, after), Change, output)
 
 
-@command
+@click.command()
+@click.argument("board")
+@options.log
+@click.option("--plot", type=options.PATH, help="Draw to this .png, .svg or .pdf file.")
+@click.option("--points", type=click.IntRange(1, 10_000), default=20)
+@click.option("--top", type=click.IntRange(1), default=8, help="How many of today's leaders to follow.")
+@options.settings
+@options.where
+@options.output
+@options.asynchronous
 async def history(
-    board: OneBoard,
-    log: LogUrl = DEFAULT_LOG,
-    plot: Annotated[Path | None, typer.Option(help="Draw to this .png, .svg or .pdf file.")] = None,
-    points: Annotated[int, typer.Option(min=1, max=10_000)] = 20,
-    top: Annotated[int, typer.Option(min=1, help="How many of today's leaders to follow.")] = 8,
-    settings: Set = None,
-    where: Where = None,
-    output: FormatOption = Format.TABLE,
+    board: str,
+    log: str,
+    plot: Path | None,
+    points: int,
+    top: int,
+    settings: Sequence[str],
+    where: Sequence[str],
+    output: Format,
 ) -> None:
     """Show or plot the leaders' ratings over time."""
     from streamrank.cli.printing import print_rows
@@ -118,7 +128,7 @@ async def history(
 
 
 async def _replayed(
-    url: str, board: str | None, until: str | None, settings: list[str] | None, flag: str = "--until"
+    url: str, board: str | None, until: str | None, settings: Sequence[str], flag: str = "--until"
 ) -> "BoardState":
     from streamrank.cli.progress import reading_bar
     from streamrank.engine.replay import replay_boards

@@ -2,16 +2,15 @@
 
 import dataclasses
 import functools
-import inspect
 import json
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, date, datetime, time
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
+from typing import TYPE_CHECKING, Any, ParamSpec
 
-import typer
+import click
 
 from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions, flag
@@ -33,36 +32,35 @@ class Format(StrEnum):
     CSV = "csv"
 
 
-LogUrl = Annotated[
-    str,
-    typer.Option("--log", envvar="STREAMRANK_LOG", help="A file, or kafka://host:port[,host:port][/prefix]."),
-]
-Partitions = Annotated[
-    int | None, typer.Option(help="For a new log. Boards are spread over them. [default: 1]")
-]
-Replicas = Annotated[
-    int | None,
-    typer.Option(
-        min=1,
-        max=32_767,
-        envvar="STREAMRANK_REPLICAS",
-        help="For new Kafka topics. [default: 3, or as many as there are brokers]",
-    ),
-]
-OneBoard = Annotated[str, typer.Argument(metavar="BOARD")]
-AnyBoard = Annotated[str | None, typer.Argument(metavar="[BOARD]", help="Every board if left out.")]
-FormatOption = Annotated[Format, typer.Option("--format")]
-Top = Annotated[
-    int | None, typer.Option(min=1, help="Leading entries only. [default: 100 in a table, else all]")
-]
-Until = Annotated[
-    str | None, typer.Option(metavar="OFFSET|TIME", help="Inclusive. A time is an append time.")
-]
-Set = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="What if this setting held?")
-]
-View = Annotated[str | None, typer.Option(metavar="NAME", help="One of the board's views.")]
-Where = Annotated[list[str] | None, typer.Option(metavar="TAG=VALUE", help="Count only votes with this tag.")]
+PATH = click.Path(path_type=Path)
+
+log = click.option(
+    "--log",
+    default=DEFAULT_LOG,
+    envvar="STREAMRANK_LOG",
+    show_envvar=True,
+    help="A file, or kafka://host:port[,host:port][/prefix].",
+)
+partitions = click.option(
+    "--partitions", type=int, help="For a new log. Boards are spread over them. [default: 1]"
+)
+replicas = click.option(
+    "--replicas",
+    type=click.IntRange(1, 32_767),
+    envvar="STREAMRANK_REPLICAS",
+    show_envvar=True,
+    help="For new Kafka topics. [default: 3, or as many as there are brokers]",
+)
+any_board = click.argument("board", required=False)
+output = click.option("--format", "output", type=click.Choice(Format, case_sensitive=False), default="table")
+top = click.option(
+    "--top", type=click.IntRange(1), help="Leading entries only. [default: 100 in a table, else all]"
+)
+until = click.option("--until", metavar="OFFSET|TIME", help="Inclusive. A time is an append time.")
+assignments = functools.partial(click.option, "--set", "settings", multiple=True, metavar="KEY=VALUE")
+settings = assignments(help="What if this setting held?")
+view = click.option("--view", metavar="NAME", help="One of the board's views.")
+where = click.option("--where", multiple=True, metavar="TAG=VALUE", help="Count only votes with this tag.")
 
 _READ_HELP = {
     "board": "Put every event on this board. [default: the file's own, else its name]",
@@ -99,7 +97,7 @@ _READ_HELP = {
 }
 
 
-def command(body: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
+def asynchronous(body: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
     @functools.wraps(body)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         import asyncio
@@ -109,26 +107,17 @@ def command(body: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
     return run
 
 
-def with_read_options(body: Callable[..., None]) -> Callable[..., None]:
+def reading(body: Callable[..., None]) -> Callable[..., None]:
     """Gives a command one flag for each field of ReadOptions, and passes them on as `reading`."""
     fields = dataclasses.fields(ReadOptions)
 
+    @functools.wraps(body)
     def run(**arguments: Any) -> None:
-        reading = ReadOptions(**{field.name: arguments.pop(field.name) for field in fields})
-        body(reading=reading, **arguments)
+        given = ReadOptions(**{field.name: arguments.pop(field.name) for field in fields})
+        body(reading=given, **arguments)
 
-    parameters = [each for each in inspect.signature(body).parameters.values() if each.name != "reading"]
-    for field in fields:
-        option = typer.Option(flag(field.name), help=_READ_HELP.get(field.name))
-        kind = inspect.Parameter.KEYWORD_ONLY
-        parameters.append(
-            inspect.Parameter(
-                field.name, kind, default=field.default, annotation=Annotated[field.type, option]
-            )
-        )
-    run.__name__, run.__doc__ = body.__name__, body.__doc__
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    vars(run)["__signature__"] = inspect.Signature(parameters)
+    for field in reversed(fields):
+        click.option(flag(field.name), is_flag=field.type is bool, help=_READ_HELP[field.name])(run)
     return run
 
 
@@ -145,12 +134,12 @@ async def readable(url: str) -> AsyncIterator["Readable"]:
             yield log
 
 
-def what_if(assignments: list[str] | None, tags: list[str] | None = None) -> "Query":
-    from streamrank.messages import settings
+def what_if(changes: Sequence[str], tags: Sequence[str] = ()) -> "Query":
+    from streamrank.messages.settings import checked
     from streamrank.store.controls import Query
 
-    given = {key: _value(text) for key, text in _pairs("--set", assignments).items()}
-    return Query(settings.checked(given), _pairs("--where", tags))
+    given = {key: _value(text) for key, text in _pairs("--set", changes).items()}
+    return Query(checked(given), _pairs("--where", tags))
 
 
 def point(text: str | None, flag: str = "--until", *, day_ends: bool = True) -> "Point":
@@ -176,9 +165,9 @@ def point(text: str | None, flag: str = "--until", *, day_ends: bool = True) -> 
     return Point(time=milliseconds(moment if moment.tzinfo else moment.replace(tzinfo=UTC)))
 
 
-def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+def _pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    for text in texts or ():
+    for text in texts:
         key, equals, value = text.partition("=")
         if not key or not equals:
             raise StreamrankError(f"{flag} takes NAME=VALUE, not {text!r}")

@@ -2,13 +2,13 @@
 
 import math
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from streamrank.cli import options
-from streamrank.cli.options import DEFAULT_LOG, LogUrl, command
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
@@ -23,25 +23,31 @@ _KAFKA_KEEPS_BYTES = (
 )
 
 
-@command
+@click.command()
+@options.log
+@click.option(
+    "--keep-days",
+    type=click.FloatRange(0, 100_000),
+    help="Remove the votes appended more than this many days ago.",
+)
+@click.option(
+    "--before", metavar="TIME", help="Remove the votes appended before this. A date means its start."
+)
+@click.option(
+    "--forget", multiple=True, metavar="JUDGE", help="Remove this judge's votes and name. Repeatable."
+)
+@click.option(
+    "--export", type=options.PATH, metavar="FILE", help="First save the log here. It is gzipped if named .gz."
+)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@options.asynchronous
 async def prune(
-    log: LogUrl = DEFAULT_LOG,
-    keep_days: Annotated[
-        float | None,
-        typer.Option(min=0, max=100_000, help="Remove the votes appended more than this many days ago."),
-    ] = None,
-    before: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="Remove the votes appended before this. A date means its start."),
-    ] = None,
-    forget: Annotated[
-        list[str] | None,
-        typer.Option(metavar="JUDGE", help="Remove this judge's votes and name. Repeatable."),
-    ] = None,
-    export: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="First save the log here. It is gzipped if named .gz.")
-    ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    log: str,
+    keep_days: float | None,
+    before: str | None,
+    forget: Sequence[str],
+    export: Path | None,
+    yes: bool,
 ) -> None:
     """Remove old votes, or one person's, for good. Workers may go on running."""
     from streamrank import pruning
@@ -49,7 +55,7 @@ async def prune(
     from streamrank.files.records import counted
     from streamrank.log import is_kafka, opened
 
-    criteria = _criteria(keep_days, before, forget or [])
+    criteria = _criteria(keep_days, before, forget)
     if export:
         pruning.archive.check_writable(export)
     async with opened(log) as source:
@@ -76,7 +82,7 @@ async def prune(
         )
 
 
-def _criteria(keep_days: float | None, before: str | None, judges: list[str]) -> "Criteria":
+def _criteria(keep_days: float | None, before: str | None, judges: Sequence[str]) -> "Criteria":
     from streamrank.messages import limits
     from streamrank.pruning.criteria import Criteria
 
@@ -129,6 +135,6 @@ def _summary(found: "Survey") -> str:
 
 def _agrees(export: Path | None) -> bool:
     try:
-        return typer.confirm(f"It cannot be undone{'' if export else ', and no copy is saved'}. Go on?")
-    except typer.Abort:
+        return click.confirm(f"It cannot be undone{'' if export else ', and no copy is saved'}. Go on?")
+    except click.Abort:
         return False

@@ -1,26 +1,14 @@
 """Commands that print rankings."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from streamrank.cli import options
-from streamrank.cli.options import (
-    DEFAULT_LOG,
-    AnyBoard,
-    Format,
-    FormatOption,
-    LogUrl,
-    Set,
-    Top,
-    Until,
-    View,
-    Where,
-    command,
-    with_read_options,
-)
+from streamrank.cli.options import Format
 from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
 
@@ -28,31 +16,43 @@ if TYPE_CHECKING:
     from streamrank.engine.state import BoardState
 
 
-@with_read_options
+@click.command()
+@click.argument("file")
+@options.settings
+@options.where
+@options.output
+@options.top
+@options.reading
 def rank(
-    file: Annotated[str, typer.Argument(help="Votes or events; - for standard input.")],
+    file: str,
     reading: ReadOptions,
-    settings: Set = None,
-    where: Where = None,
-    output: FormatOption = Format.TABLE,
-    top: Top = None,
+    settings: Sequence[str],
+    where: Sequence[str],
+    output: Format,
+    top: int | None,
 ) -> None:
-    """Rank a file, without a log."""
+    """Rank a file, without a log.
+
+    FILE holds votes or events, and - is standard input.
+    """
     from streamrank.cli.sources import folded_file
 
     fold = folded_file(file, reading, options.what_if(settings, where))
     _print([fold.board(name) for name in fold.names()], output, top, where)
 
 
-@command
-async def show(
-    board: AnyBoard = None,
-    log: LogUrl = DEFAULT_LOG,
-    view: View = None,
-    output: FormatOption = Format.TABLE,
-    top: Top = None,
-) -> None:
-    """Print what is published now."""
+@click.command()
+@options.any_board
+@options.log
+@options.view
+@options.output
+@options.top
+@options.asynchronous
+async def show(board: str | None, log: str, view: str | None, output: Format, top: int | None) -> None:
+    """Print what is published now.
+
+    Without BOARD, it takes every board.
+    """
     from streamrank.cli.auditing import print_rejects
     from streamrank.cli.printing import entry_limit, print_rankings
     from streamrank.log import opened
@@ -72,18 +72,30 @@ async def show(
     print_rankings(rankings, output)
 
 
-@command
+@click.command()
+@options.any_board
+@options.log
+@options.until
+@options.settings
+@options.where
+@options.view
+@options.output
+@options.top
+@options.asynchronous
 async def replay(
-    board: AnyBoard = None,
-    log: LogUrl = DEFAULT_LOG,
-    until: Until = None,
-    settings: Set = None,
-    where: Where = None,
-    view: View = None,
-    output: FormatOption = Format.TABLE,
-    top: Top = None,
+    board: str | None,
+    log: str,
+    until: str | None,
+    settings: Sequence[str],
+    where: Sequence[str],
+    view: str | None,
+    output: Format,
+    top: int | None,
 ) -> None:
-    """Rebuild rankings from the log, or an export of it, alone."""
+    """Rebuild rankings from the log, or an export of it, alone.
+
+    Without BOARD, it takes every board.
+    """
     from streamrank.cli.progress import reading_bar
     from streamrank.engine.replay import replay_boards
 
@@ -100,7 +112,7 @@ async def replay(
     _print(boards, output, top, where)
 
 
-def _print(boards: list["BoardState"], output: Format, top: int | None, where: list[str] | None) -> None:
+def _print(boards: list["BoardState"], output: Format, top: int | None, where: Sequence[str]) -> None:
     from streamrank.cli.printing import entry_limit, print_rankings
     from streamrank.engine.state import standings_of
 

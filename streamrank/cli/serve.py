@@ -6,11 +6,12 @@ import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import typer
+import click
 
-from streamrank.cli.options import DEFAULT_LOG, LogUrl, P, Partitions, Replicas
+from streamrank.cli import options
+from streamrank.cli.options import P
 from streamrank.errors import StreamrankError
 
 if TYPE_CHECKING:
@@ -22,27 +23,43 @@ if TYPE_CHECKING:
 LOOPBACK, PORT = "127.0.0.1", 8090
 _BODY_MB, _RATE_LIMIT = 16.0, 100.0
 
-Host = Annotated[str, typer.Option(envvar="STREAMRANK_HOST", help="Any address but loopback needs tokens.")]
-Port = Annotated[
-    int, typer.Option(min=0, max=65535, envvar="STREAMRANK_HTTP_PORT", help="0 takes a free one.")
-]
-RateLimit = Annotated[
-    float | None,
-    typer.Option(
-        min=0,
-        envvar="STREAMRANK_RATE_LIMIT",
-        help=f"Requests a second from one address; 0 is no limit. [default: {_RATE_LIMIT:g}; on loopback 0]",
-    ),
-]
-MaxBody = Annotated[
-    float, typer.Option(min=0.001, max=1024, envvar="STREAMRANK_MAX_BODY_MB", help="Of a request.")
-]
-Origins = Annotated[
-    list[str] | None,
-    typer.Option(
-        envvar="STREAMRANK_ALLOW_ORIGIN", help="A site whose pages may call the API: https://HOST[:PORT]."
-    ),
-]
+host_option = click.option(
+    "--host",
+    default=LOOPBACK,
+    envvar="STREAMRANK_HOST",
+    show_envvar=True,
+    help="Any address but loopback needs tokens.",
+)
+port_option = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=PORT,
+    envvar="STREAMRANK_HTTP_PORT",
+    show_envvar=True,
+    help="0 takes a free one.",
+)
+_rate_limit = click.option(
+    "--rate-limit",
+    type=click.FloatRange(0),
+    envvar="STREAMRANK_RATE_LIMIT",
+    show_envvar=True,
+    help=f"Requests a second from one address; 0 is no limit. [default: {_RATE_LIMIT:g}; on loopback 0]",
+)
+_max_body = click.option(
+    "--max-body-mb",
+    type=click.FloatRange(0.001, 1024),
+    default=_BODY_MB,
+    envvar="STREAMRANK_MAX_BODY_MB",
+    show_envvar=True,
+    help="Of a request.",
+)
+_origins = click.option(
+    "--allow-origin",
+    multiple=True,
+    envvar="STREAMRANK_ALLOW_ORIGIN",
+    show_envvar=True,
+    help="A site whose pages may call the API: https://HOST[:PORT].",
+)
 
 
 class Site(NamedTuple):
@@ -56,7 +73,7 @@ def serving_command(body: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P,
     """Runs on uvloop where there is one: it spends less on each request."""
 
     @functools.wraps(body)
-    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+    def served(*args: P.args, **kwargs: P.kwargs) -> None:
         import asyncio
 
         from uvicorn.loops.auto import auto_loop_factory
@@ -64,20 +81,30 @@ def serving_command(body: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P,
         with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
             runner.run(body(*args, **kwargs))
 
-    return run
+    return served
 
 
+@click.command()
+@options.log
+@host_option
+@port_option
+@click.option("--no-http", is_flag=True, help="Run the processor alone.")
+@options.partitions
+@options.replicas
+@_rate_limit
+@_max_body
+@_origins
 @serving_command
 async def run(
-    log: LogUrl = DEFAULT_LOG,
-    host: Host = LOOPBACK,
-    port: Port = PORT,
-    no_http: Annotated[bool, typer.Option("--no-http", help="Run the processor alone.")] = False,
-    partitions: Partitions = None,
-    replicas: Replicas = None,
-    rate_limit: RateLimit = None,
-    max_body_mb: MaxBody = _BODY_MB,
-    allow_origin: Origins = None,
+    log: str,
+    host: str,
+    port: int,
+    no_http: bool,
+    partitions: int | None,
+    replicas: int | None,
+    rate_limit: float | None,
+    max_body_mb: float,
+    allow_origin: Sequence[str],
 ) -> None:
     """Fold the log, publish rankings, propose comparisons and serve HTTP. Creates what is missing."""
     from streamrank.cli.lifetime import log_to_stderr, unless_stopped, until_stopped
@@ -91,27 +118,29 @@ async def run(
     ):
         if no_http:
             return await until_stopped()
-        limits = (rate_limit, max_body_mb, allow_origin or ())
+        limits = (rate_limit, max_body_mb, allow_origin)
         async with hosting(source, log, host, port, *limits, ready=lambda: processor.ready) as site:
             _announce(site)
             return await unless_stopped(site.mirror.watch())
 
 
+@click.command()
+@options.log
+@host_option
+@port_option
+@_rate_limit
+@_max_body
+@_origins
 @serving_command
 async def gateway(
-    log: LogUrl = DEFAULT_LOG,
-    host: Host = LOOPBACK,
-    port: Port = PORT,
-    rate_limit: RateLimit = None,
-    max_body_mb: MaxBody = _BODY_MB,
-    allow_origin: Origins = None,
+    log: str, host: str, port: int, rate_limit: float | None, max_body_mb: float, allow_origin: Sequence[str]
 ) -> None:
     """Serve HTTP alone, beside `run --no-http`. Any number of copies may share a log."""
     from streamrank.cli.lifetime import log_to_stderr, unless_stopped
     from streamrank.log import opened
 
     log_to_stderr()
-    limits = (rate_limit, max_body_mb, allow_origin or ())
+    limits = (rate_limit, max_body_mb, allow_origin)
     async with opened(log) as source, hosting(source, log, host, port, *limits) as site:
         _announce(site)
         await unless_stopped(site.mirror.watch())

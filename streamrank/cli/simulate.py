@@ -3,15 +3,16 @@
 import dataclasses
 import math
 import sys
+from collections.abc import Sequence
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from streamrank.cli import options
-from streamrank.cli.options import Format, FormatOption, with_read_options
+from streamrank.cli.options import Format
 from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
 
@@ -30,52 +31,72 @@ class Instance(StrEnum):
     FLIPPED = "flipped"
 
 
-@with_read_options
+@click.command()
+@click.argument("votes", required=False)
+@click.option(
+    "--strategy",
+    multiple=True,
+    metavar="NAME[:KEY=VALUE...]",
+    help="Repeat it, or use commas. [default: adaptive,random]",
+)
+@click.option(
+    "--instance",
+    type=click.Choice(Instance, case_sensitive=False),
+    help="The judges. [default: normal, or homo with --noise]",
+)
+@click.option("--entities", type=click.IntRange(2, _MOST_ENTITIES), help="[default: 100]")
+@click.option(
+    "--spread", type=click.FloatRange(0, 100), help="Of the strengths in normal, in logits. [default: 2]"
+)
+@click.option(
+    "--noise", type=click.FloatRange(0, 0.5), help="Share of wrong answers. [default: homo 0.4, flipped 0.1]"
+)
+@click.option(
+    "--comparisons",
+    type=click.IntRange(1),
+    help=f"Most per run. [default: {_COMPARISONS_PER_ENTITY} per entity]",
+)
+@click.option(
+    "--advisory",
+    type=click.IntRange(1),
+    help="Also run each strategy after this many votes of a cheap judge.",
+)
+@click.option(
+    "--agreement",
+    type=click.FloatRange(-1, 1),
+    help="An advisory pool's correlation with the truth. [default: 0.8]",
+)
+@click.option("--batch", type=click.IntRange(1), default=25, help="Questions open at once.")
+@click.option("--seeds", type=click.IntRange(1, 10**6), help="Runs of each. [default: 4]")
+@options.assignments(help="A setting for every strategy.")
+@click.option(
+    "--tables", help="Instead, the documented tables: all, or of order,top,lists,intervals,proof,fixed."
+)
+@click.option("--plot", type=options.PATH, help="Draw error against comparisons to this file.")
+@options.output
+@options.reading
 def simulate(
     reading: ReadOptions,
-    votes: Annotated[str | None, typer.Argument(help="A vote file to resample judges from.")] = None,
-    strategy: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME[:KEY=VALUE...]", help="Repeat it, or use commas. [default: adaptive,random]"
-        ),
-    ] = None,
-    instance: Annotated[
-        Instance | None, typer.Option(help="The judges. [default: normal, or homo with --noise]")
-    ] = None,
-    entities: Annotated[int | None, typer.Option(min=2, max=_MOST_ENTITIES, help="[default: 100]")] = None,
-    spread: Annotated[
-        float | None, typer.Option(min=0, max=100, help="Of the strengths in normal, in logits. [default: 2]")
-    ] = None,
-    noise: Annotated[
-        float | None,
-        typer.Option(min=0, max=0.5, help="Share of wrong answers. [default: homo 0.4, flipped 0.1]"),
-    ] = None,
-    comparisons: Annotated[
-        int | None, typer.Option(min=1, help=f"Most per run. [default: {_COMPARISONS_PER_ENTITY} per entity]")
-    ] = None,
-    advisory: Annotated[
-        int | None, typer.Option(min=1, help="Also run each strategy after this many votes of a cheap judge.")
-    ] = None,
-    agreement: Annotated[
-        float | None,
-        typer.Option(min=-1, max=1, help="An advisory pool's correlation with the truth. [default: 0.8]"),
-    ] = None,
-    batch: Annotated[int, typer.Option(min=1, help="Questions open at once.")] = 25,
-    seeds: Annotated[int | None, typer.Option(min=1, max=10**6, help="Runs of each. [default: 4]")] = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting for every strategy.")
-    ] = None,
-    tables: Annotated[
-        str | None,
-        typer.Option(
-            help="Instead, the documented tables: all, or of order,top,lists,intervals,proof,fixed."
-        ),
-    ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw error against comparisons to this file.")] = None,
-    output: FormatOption = Format.TABLE,
+    votes: str | None,
+    strategy: Sequence[str],
+    instance: Instance | None,
+    entities: int | None,
+    spread: float | None,
+    noise: float | None,
+    comparisons: int | None,
+    advisory: int | None,
+    agreement: float | None,
+    batch: int,
+    seeds: int | None,
+    settings: Sequence[str],
+    tables: str | None,
+    plot: Path | None,
+    output: Format,
 ) -> None:
-    """Run strategies side by side on simulated judges."""
+    """Run strategies side by side on simulated judges.
+
+    VOTES is a vote file to resample the judges from.
+    """
     from streamrank.cli.simulate_show import run_and_show
     from streamrank.simulation.study import Study, doubling_to
     from streamrank.simulation.trial import AGREEMENT
@@ -106,7 +127,7 @@ def simulate(
     )
 
 
-def _contenders(texts: list[str]) -> dict[str, dict[str, Any]]:
+def _contenders(texts: Sequence[str]) -> dict[str, dict[str, Any]]:
     labels = [label.strip() for text in texts for label in text.split(",")]
     return {label: dict(options.what_if(f"strategy={label}".split(":")).settings) for label in labels}
 
@@ -160,5 +181,5 @@ def _published(names: str, seeds: int | None) -> list["Study"]:
 
 
 def _refuse(mode: str, others: dict[str, Any]) -> None:
-    if given := [name for name, value in others.items() if value is not None]:
+    if given := [name for name, value in others.items() if value not in (None, ())]:
         raise StreamrankError(f"{given[0]} does not go with {mode}")

@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING
 
 from streamrank.cli.progress import progress_bar
 from streamrank.cli.tables import printable
-from streamrank.engine.fold import Fold
 from streamrank.errors import StreamrankError
 from streamrank.files.loading import fold_source, with_controls
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import Source, counted, listed
 from streamrank.files.source import name_of, read_source
 from streamrank.log.port import Log, LogError
-from streamrank.store.controls import Query
 
 if TYPE_CHECKING:
+    from streamrank.engine.fold import Fold
     from streamrank.files.importing import Import
+    from streamrank.store.controls import Query
 
 
-def folded_file(path: str, reading: ReadOptions, what_if: Query) -> Fold:
+def folded_file(path: str, reading: ReadOptions, what_if: "Query") -> "Fold":
+    from streamrank.engine.fold import Fold
+
     reading = with_controls(reading, what_if.settings.get("control"))
     source, fold = read_source(path, reading, with_ids=False), Fold(what_if, new=True)
     with progress_bar("Ranking", source.count) as advance:

@@ -1,11 +1,11 @@
 """Commands that move events into and out of the log."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from streamrank.cli.options import DEFAULT_LOG, LogUrl, Partitions, Replicas, command, with_read_options
+from streamrank.cli import options
 from streamrank.errors import StreamrankError
 from streamrank.files.options import ReadOptions
 
@@ -15,26 +15,30 @@ if TYPE_CHECKING:
     from streamrank.log.port import Log
 
 
-@with_read_options
-@command
+@click.command("import")
+@click.argument("source")
+@options.log
+@click.option("--follow", is_flag=True, help="Go on relaying a topic as it grows.")
+@click.option("--schema-registry", metavar="URL", help="For a topic of Avro or JSON with schema ids.")
+@click.option("--as-new", is_flag=True, help="Count every row, even of a file that was imported before.")
+@options.partitions
+@options.replicas
+@options.reading
+@options.asynchronous
 async def import_(
-    source: Annotated[
-        str, typer.Argument(help="A file; - for standard input; kafka://host:port/topic; or postgresql://...")
-    ],
+    source: str,
     reading: ReadOptions,
-    log: LogUrl = DEFAULT_LOG,
-    follow: Annotated[bool, typer.Option("--follow", help="Go on relaying a topic as it grows.")] = False,
-    schema_registry: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="For a topic of Avro or JSON with schema ids."),
-    ] = None,
-    as_new: Annotated[
-        bool, typer.Option("--as-new", help="Count every row, even of a file that was imported before.")
-    ] = False,
-    partitions: Partitions = None,
-    replicas: Replicas = None,
+    log: str,
+    follow: bool,
+    schema_registry: str | None,
+    as_new: bool,
+    partitions: int | None,
+    replicas: int | None,
 ) -> None:
-    """Append a file to the log, or relay another topic into it. Doing it twice counts it once."""
+    """Append a file to the log, or relay another topic into it. Doing it twice counts it once.
+
+    SOURCE is a file, - for standard input, kafka://host:port/topic or a postgresql:// address.
+    """
     from streamrank.log import is_kafka, opened
 
     target = opened(log, create=True, partitions=partitions, replicas=replicas)
@@ -50,14 +54,12 @@ async def import_(
         await import_file(source, reading, target, as_new)
 
 
-@command
-async def export(
-    log: LogUrl = DEFAULT_LOG,
-    board: Annotated[str | None, typer.Option(help="This board's records only.")] = None,
-    salvage: Annotated[
-        bool, typer.Option("--salvage", help="Go on past events that are gone, and name them.")
-    ] = False,
-) -> None:
+@click.command()
+@options.log
+@click.option("--board", help="This board's records only.")
+@click.option("--salvage", is_flag=True, help="Go on past events that are gone, and name them.")
+@options.asynchronous
+async def export(log: str, board: str | None, salvage: bool) -> None:
     """Print the log as JSON Lines, with offsets and append times."""
     from streamrank.cli.progress import reading_bar
     from streamrank.files.export import export as write

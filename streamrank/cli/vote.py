@@ -1,46 +1,43 @@
 """`streamrank vote`: from a folder or a list to a voting page."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
-import typer
+import click
 
-from streamrank.cli.options import what_if
-from streamrank.cli.serve import (
-    LOOPBACK,
-    PORT,
-    Host,
-    Port,
-    Site,
-    hosting,
-    serving_command,
-)
+from streamrank.cli import options
+from streamrank.cli.serve import Site, host_option, hosting, port_option, serving_command
 
 if TYPE_CHECKING:
     from streamrank.web.access import Role
+    from streamrank.web.gallery import Gallery
 
 _LOG_HELP = "[default: FOLDER/.streamrank.db, or FILE.streamrank.db]"
 _NAMED_AT_MOST = 3
 
 
+@click.command()
+@click.argument("source", metavar="FOLDER|FILE", type=click.Path(exists=True, path_type=Path))
+@click.option("--board", help="[default: the folder's or the file's name]")
+@click.option("--log", envvar="STREAMRANK_LOG", show_envvar=True, help=_LOG_HELP)
+@host_option
+@port_option
+@options.assignments(help="A setting of the board.")
+@click.option("--encoding", help="Of a file that is not Unicode, such as cp1252.")
+@click.option("--browser/--no-browser", default=True, help="Open the voting page.")
 @serving_command
 async def vote(
-    source: Annotated[
-        Path, typer.Argument(metavar="FOLDER|FILE", exists=True, help="Images, or an entity a line.")
-    ],
-    board: Annotated[str | None, typer.Option(help="[default: the folder's or the file's name]")] = None,
-    log: Annotated[str | None, typer.Option(envvar="STREAMRANK_LOG", help=_LOG_HELP)] = None,
-    host: Host = LOOPBACK,
-    port: Port = PORT,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the board.")
-    ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(help="Of a file that is not Unicode, such as cp1252.")
-    ] = None,
-    browser: Annotated[bool, typer.Option(help="Open the voting page.")] = True,
+    source: Path,
+    board: str | None,
+    log: str | None,
+    host: str,
+    port: int,
+    settings: Sequence[str],
+    encoding: str | None,
+    browser: bool,
 ) -> None:
     """Rank a folder of images or a list of lines by voting. Running it again continues.
 
@@ -54,11 +51,10 @@ async def vote(
     from streamrank.log import opened
     from streamrank.processor.hosting import processing
     from streamrank.web import contest
-    from streamrank.web.gallery import Gallery
 
     log_to_stderr("WARNING")
-    changes = what_if(settings).settings
-    gallery = Gallery(source) if source.is_dir() else None
+    changes = options.what_if(settings).settings
+    gallery = _gallery(source)
     cards = contest.of_folder(source, gallery) if gallery else contest.of_lines(source, encoding)
     name = contest.board_name(source)
     if not log:
@@ -83,6 +79,12 @@ async def vote(
         await unless_stopped(site.mirror.watch())
         if ranking := site.mirror.ranking(board):
             print(f"\n{ranking_text(ranking)}")
+
+
+def _gallery(source: Path) -> "Gallery | None":
+    from streamrank.web.gallery import Gallery
+
+    return Gallery(source) if source.is_dir() else None
 
 
 def _link(site: Site, page: str, board: str, role: "Role") -> str:

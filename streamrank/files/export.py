@@ -25,7 +25,7 @@ from streamrank.engine.replay import (
 )
 from streamrank.engine.strays import UNCOPIED, Census
 from streamrank.errors import StreamrankError
-from streamrank.files.envelope import Unwrapped, unwrap, wrap
+from streamrank.files.export_lines import Unwrapped, unwrap, wrap
 from streamrank.files.records import BadFile, batched
 from streamrank.log.port import Batch, EventsGone, Log, Readable, Topic, home
 from streamrank.messages import codec

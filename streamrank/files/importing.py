@@ -9,21 +9,27 @@ import asyncio
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import aclosing
+from functools import cached_property
 from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xxhash
 
 from streamrank.arrays import Ints, Mask
-from streamrank.engine.fold import Fold
-from streamrank.engine.replay import Progress, batches
 from streamrank.files.loading import fold_source
-from streamrank.files.records import WHOLE_ROW, BadFile, Source, Spool, position
-from streamrank.log.port import Batch, Log, home
+from streamrank.files.records import WHOLE_ROW, BadFile, Chunk, Source, Spool, position
+from streamrank.log.port import Batch, Log, Topic, home
 from streamrank.messages import codec, events
 from streamrank.messages.events import EVERY_BOARD, Event
 from streamrank.tables.writer import Prepared, append_prepared, prepare
+
+if TYPE_CHECKING:
+    from streamrank.engine.fold import Fold
+
+Progress = Callable[[int], None]
 
 # A source that is imported anew has +2, +3 and so on after its fingerprint. A row's last event has no part.
 _MADE_ID = re.compile(r"(([0-9a-f]{20})(?:\+\d{1,9})?)-(\d{1,12})(?:\.(\d{1,6}))?")
@@ -43,29 +49,31 @@ class Import:
         # Those that another log was given.
         self._expiries: list[events.Expiry] = []
         positions, hashes = list[Ints](), list[Ints]()
-        for records, own_positions, boards in source.chunks():
-            hashes.append(np.zeros(len(records), np.int64))
-            if boards is None:
-                decoded, causes = codec.decode_all(records, new=True)
+        for chunk in source.chunks():
+            if chunk.boards is None:
+                decoded, causes = codec.decode_all(chunk.records, new=True)
                 if causes:
                     place = source.where(sum(map(len, self._boards)) + min(causes))
                     raise BadFile(f"{name}: {place}: {causes[min(causes)]}")
-                boards, hashes[-1] = [event.board for event in decoded], _hashes(decoded)
+                boards = [event.board for event in decoded]
+                # An event that needs an id has no identity.
+                hashes.append(0 * chunk.positions if chunk.positions.all() else _hashes(decoded))
                 self._expiries += [e for e in decoded if type(e) is events.Expiry and e.first_appended]
                 self._only_statements &= all(isinstance(event, _STATEMENTS) for event in decoded)
                 self._subjects.update(map(_subject, decoded if self._only_statements else ()))
             else:
-                self._only_statements = False
+                boards, self._only_statements = chunk.boards, False
+                hashes.append(0 * chunk.positions)
             is_one = boards.count(boards[0]) == len(boards)
             self._boards.append(boards[:1] * len(boards) if is_one else list(map(sys.intern, boards)))
-            self._records.add(b"\n".join(records))
-            positions.append(own_positions)
-            progress(len(records))
+            self._records.add(chunk.text)
+            positions.append(chunk.positions)
+            progress(len(boards))
         self._positions, self._hashes = np.concatenate(positions), np.concatenate(hashes)
         self._sorted = np.sort(self._hashes[self._hashes != 0])
         # Only the fold can tell a repeat from a conflict.
         has_repeats = (self._sorted[1:] == self._sorted[:-1]).any()
-        self.repeats = fold_source(Fold(new=True), name, source) if has_repeats else 0
+        self.repeats = fold_source(_fold(new=True), name, source) if has_repeats else 0
         self.all_boards = sorted({board for boards in self._boards for board in set(boards)})
         # The new events that are in the log by now, by board.
         self.written = Counter[str]()
@@ -80,10 +88,12 @@ class Import:
         endangered = 0
         homes = {home(log, board) for board in self.all_boards}
         for partition in range(log.partitions) if EVERY_BOARD in self.all_boards else homes:
-            async for batch in batches(log, partition):
-                logged.learn(partition, batch.values)
-                if self._expiries:
-                    endangered += self._endangered(batch)
+            _, end = await log.bounds(Topic.EVENTS, partition)
+            async with aclosing(log.read(Topic.EVENTS, partition, 0, end)) as batches:
+                async for batch in batches:
+                    logged.learn(partition, batch.values)
+                    if self._expiries:
+                        endangered += self._endangered(batch)
         if endangered and not np.isin(_hashes(self._expiries), np.concatenate([[0], *logged.hashes])).all():
             raise BadFile(
                 f"the export holds an `expiry`, which would also end {endangered:,} of this log's own votes "
@@ -103,9 +113,9 @@ class Import:
 
         writing: asyncio.Task[None] | None = None
         try:
-            for records, boards, positions in self._chunks(self._is_new):
+            for chunk, boards in self._chunks(self._is_new):
                 # Each chunk is prepared while the one before is written.
-                prepared = prepare(log, self._with_ids(records, positions), boards)
+                prepared = prepare(log, self._with_ids(chunk), boards)
                 if writing:
                     await asyncio.shield(writing)
                 writing = asyncio.create_task(write(prepared, boards))
@@ -133,8 +143,8 @@ class Import:
             return
         known = np.isin(self._hashes, np.concatenate(logged.hashes))
         repeats = differing = 0
-        for records, _, _ in self._chunks(known):
-            result = logged.fold.apply(records)
+        for chunk, _ in self._chunks(known):
+            result = logged.fold.apply(chunk.records)
             repeats, differing = repeats + result.repeats, differing + len(result.rejects)
         # If a hash only happened to match, all are sent, and the log counts each once.
         if repeats + differing == known.sum():
@@ -162,26 +172,28 @@ class Import:
             limits = np.array([by_board.get(board, 0) for boards in self._boards for board in boards])
             self._is_new &= (self._positions == 0) | (self._positions > limits)
 
-    def _chunks(self, wanted: Mask) -> Iterator[tuple[list[bytes], list[str], Ints]]:
+    def _chunks(self, wanted: Mask) -> Iterator[tuple[Chunk, list[str]]]:
         start = 0
-        for block, boards in zip(self._records, self._boards, strict=True):
+        for text, boards in zip(self._records, self._boards, strict=True):
             span = slice(start, start := start + len(boards))
             if (kept := wanted[span]).all():
-                yield block.split(b"\n"), boards, self._positions[span]
+                yield Chunk(text, self._positions[span]), boards
             elif kept.any():
-                records = list(compress(block.split(b"\n"), kept))
-                yield records, list(compress(boards, kept)), self._positions[span][kept]
+                text = b"\n".join(compress(text.split(b"\n"), kept))
+                yield Chunk(text, self._positions[span][kept]), list(compress(boards, kept))
 
-    def _with_ids(self, records: list[bytes], positions: Ints) -> list[bytes]:
-        whole, part = (b'%%b,"id":"%b-%b"}' % (self._series.encode(), end) for end in (b"%d", b"%d.%d"))
-        rows, parts = np.divmod(positions, position(1, 0))
+    def _with_ids(self, chunk: Chunk) -> list[bytes]:
+        whole, part = (b',"id":"%b-%b"}' % (self._series.encode(), end) for end in (b"%d", b"%d.%d"))
+        rows, parts = np.divmod(chunk.positions, position(1, 0))
+        if not rows.any():
+            return chunk.records
+        if (parts == WHOLE_ROW).all():
+            return [
+                record[:-1] + whole % row for record, row in zip(chunk.records, rows.tolist(), strict=True)
+            ]
         return [
-            record
-            if not row
-            else whole % (record[:-1], row)
-            if n == WHOLE_ROW
-            else part % (record[:-1], row, n)
-            for record, row, n in zip(records, rows.tolist(), parts.tolist(), strict=True)
+            record[:-1] + (whole % row if n == WHOLE_ROW else part % (row, n)) if row else record
+            for record, row, n in zip(chunk.records, rows.tolist(), parts.tolist(), strict=True)
         ]
 
 
@@ -193,9 +205,13 @@ class _Logged:
         # For each series of ids, the last position on each board and partition.
         self.reached = defaultdict[str, dict[tuple[str, int], int]](dict)
         # The events that have an identity which the source has too.
-        self.fold, self.hashes = Fold(), list[Ints]()
+        self.hashes = list[Ints]()
         self._last_ids: dict[tuple[str, ...], str] = {}
         self._retracted: set[str | None] = set()
+
+    @cached_property
+    def fold(self) -> "Fold":
+        return _fold(new=False)
 
     def learn(self, partition: int, records: Sequence[bytes]) -> None:
         decoded, causes = codec.decode_all(records)
@@ -229,6 +245,13 @@ class _Logged:
         )
 
 
+def _fold(*, new: bool) -> "Fold":
+    """The engine loads scipy, which most imports can do without."""
+    from streamrank.engine.fold import Fold
+
+    return Fold(new=new)
+
+
 def _fingerprints(source: Source, earlier: set[str]) -> tuple[str, set[str]]:
     """The source's own, and those of the earlier ones that it begins with."""
     wanted, own, found = set(map(bytes.fromhex, earlier)), "", set()
@@ -246,7 +269,7 @@ def _fingerprints(source: Source, earlier: set[str]) -> tuple[str, set[str]]:
 
 def _hashes(decoded: Sequence[Event]) -> Ints:
     """Of the events' identities; 0 for none."""
-    return np.array([hash(identity or 0) for identity in events.identities(decoded)], np.int64)
+    return np.array([hash(identity) if identity else 0 for identity in events.identities(decoded)], np.int64)
 
 
 def _subject(event: Event) -> tuple[str, ...]:

@@ -3,15 +3,12 @@
 import tempfile
 import weakref
 from abc import ABC, abstractmethod
-from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeVar
-
-import numpy as np
 
 from streamrank.arrays import Ints
 from streamrank.errors import StreamrankError
@@ -34,11 +31,23 @@ class BadFile(StreamrankError):
 class Chunk(NamedTuple):
     """JSON records, in order."""
 
-    records: list[bytes]
+    # One a line, without a last line end.
+    text: bytes
     # For each record that needs an id, its `position` in the source; 0 for the others.
     positions: Ints
     # Given only if the records are known to be valid, and have no identities of their own.
     boards: list[str] | None = None
+
+    @property
+    def records(self) -> list[bytes]:
+        return self.text.split(b"\n")
+
+
+class Records(NamedTuple):
+    """JSON records, each with its index among a source's events."""
+
+    values: list[bytes]
+    indexes: Sequence[int]
 
 
 class Source(ABC):
@@ -59,9 +68,9 @@ class Source(ABC):
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]: ...
 
-    def batches(self) -> Iterator["list[bytes] | EventBatch"]:
-        """The events, in the form that a fold takes most quickly."""
-        return (chunk.records for chunk in self.chunks())
+    @abstractmethod
+    def batches(self) -> Iterator["Records | EventBatch"]:
+        """The events, in the form that a fold takes most quickly. Each board's are in order."""
 
     @abstractmethod
     def where(self, index: int) -> str:
@@ -106,49 +115,22 @@ class Spool:
             self._file.seek(start)
             yield self._file.read(end - start)
 
+    def windows(self) -> Iterator[list[bytes]]:
+        """Runs of blocks, each as large as is kept in memory."""
+        window, size = [], 0
+        for block in self:
+            window.append(block)
+            if (size := size + len(block)) > _KEPT_IN_MEMORY:
+                yield window
+                window, size = [], 0
+        if window:
+            yield window
+
     @cached_property
     def _file(self) -> IO[bytes]:
         file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
-
-
-class RecordSource(Source):
-    """Keeps its events as JSON records, each with the number of its place in the file."""
-
-    def __init__(self) -> None:
-        self.count, self.places = 0, array("q")
-        self._spool, self._rows_needing_ids = Spool(), array("q")
-        self._pending: list[bytes] = []
-
-    def add(self, record: bytes, place: int, row_needing_id: int = 0) -> None:
-        self._pending.append(record)
-        self.places.append(place)
-        self._rows_needing_ids.append(row_needing_id)
-        if len(self._pending) >= CHUNK:
-            self.flush()
-
-    def add_block(self, lines: bytes, places: Sequence[int], rows_needing_ids: Ints) -> None:
-        self.flush()
-        self._spool.add(lines)
-        numbers = np.arange(places.start, places.stop) if isinstance(places, range) else np.array(places)
-        self.places.frombytes(numbers.tobytes())
-        self._rows_needing_ids.frombytes(rows_needing_ids.tobytes())
-
-    def flush(self) -> None:
-        if self._pending:
-            self._spool.add(b"\n".join(self._pending))
-        self._pending, self.count = [], len(self.places)
-
-    def chunks(self) -> Iterator[Chunk]:
-        rows, start = np.frombuffer(self._rows_needing_ids, np.int64), 0
-        for block in self._spool:
-            records = block.split(b"\n")
-            own = rows[start : (start := start + len(records))]
-            yield Chunk(records, position(own) * (own > 0))
-
-    def contents(self, by_row: bool) -> Iterator[Iterable[bytes]]:
-        return iter(())
 
 
 def batched(items: Iterable[_T], size: int = CHUNK) -> Iterator[list[_T]]:

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 from streamrank.errors import InvalidEvent
 from streamrank.files import json_lines
+from streamrank.files.envelopes import MARKS, unwrapped
 from streamrank.files.event_files import EventSource
-from streamrank.files.fields import ENVELOPE_MARKS, is_event, read_head, unwrapped
+from streamrank.files.fields import is_event, read_head
 from streamrank.files.json_lines import Lines
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile, Source, listed, quoted
@@ -188,7 +189,7 @@ def _peeked(batches: Iterator[Lines]) -> tuple[list[bytes], Iterator[Lines]]:
     """The first records, and all of them, out of their envelopes."""
     first = list(islice(batches, 1))
     # Looking only at the start spares other files a search of every byte.
-    if first and any(mark in first[0].text for mark in ENVELOPE_MARKS):
+    if first and any(mark in first[0].text for mark in MARKS):
         first, batches = [_unwrapped(first[0])], map(_unwrapped, batches)
     return first[0].records()[1][:_RECORDS_LOOKED_AT] if first else [], chain(first, batches)
 

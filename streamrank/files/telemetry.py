@@ -1,7 +1,7 @@
 """Metarank's and User Behavior Insights' records as lists and what was done on them. A query is a board."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -34,6 +34,7 @@ _ACTIONS = {
 _MILLISECONDS_FROM, _MILLISECONDS_TO = 1e11, 1e14
 _Name = str | int
 _Time = str | float | None
+_encode = msgspec.json.Encoder().encode
 
 
 class Shown(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag_field="type", tag="impression"):
@@ -46,14 +47,14 @@ class Shown(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False, tag_fiel
 
     def record(self) -> bytes:
         """Raises InvalidEvent for a list that the log would not take."""
-        record = msgspec.json.encode(self)
+        record = _encode(self)
         # A short record is within every limit.
         if len(record) > limits.NAME_LENGTH or "\0" in self.board or self.board in ("", EVERY_BOARD):
             codec.decode(record)
         return record
 
     def content(self) -> str:
-        return xxhash.xxh3_64_hexdigest(msgspec.json.encode([self.shown, self.judge]))
+        return xxhash.xxh3_64_hexdigest(_encode([self.shown, self.judge]))
 
     def beside(self, first: "Shown") -> "Shown":
         """With an id of its own, if it differs from the first list that had its id on its board."""
@@ -76,15 +77,13 @@ class Action(msgspec.Struct, gc=False):
     time: int | None
 
     def record(self, board: str, list_id: str) -> bytes:
-        is_click = self.action == "click"
-        event = _Joined("click" if is_click else "conversion", board, list_id, self.entity, self.time)
-        event.action = None if is_click else self.action
-        return msgspec.json.encode(event)
+        if self.action == "click":
+            return _encode(_Joined("click", board, list_id, self.entity, self.time))
+        return _encode(_Joined("conversion", board, list_id, self.entity, self.time, self.action))
 
-    def on(self, nearest_first: Sequence[Shown]) -> bytes:
+    def list_among(self, nearest_first: Sequence[Shown]) -> Shown:
         """Where an id was used for several lists, the one that showed the entity to the same user."""
-        found = max(nearest_first, key=lambda each: (self.entity in each.shown, self.judge == each.judge))
-        return self.record(found.board, found.id)
+        return max(nearest_first, key=lambda each: (self.entity in each.shown, self.judge == each.judge))
 
 
 class _Joined(msgspec.Struct, omit_defaults=True, gc=False):
@@ -118,7 +117,7 @@ def assembled(pieces: Sequence[Piece], default_board: str) -> Iterator[Shown]:
             lists.setdefault((board, piece.judge or query.judge), []).append(piece)
     for (board, judge), items in lists.items():
         items.sort(key=lambda piece: (piece.position is None, piece.position or 0))
-        shown = distinct(piece.entity for piece in items)
+        shown = distinct([piece.entity for piece in items])
         yield Shown(board=board, id=items[0].list_id, shown=shown, judge=judge, time=items[0].time)
 
 
@@ -201,7 +200,7 @@ def board_of(query: Any, options: ReadOptions) -> str | None:
     return _BOARDS_APART.get(name, name)
 
 
-def shown(list_id: Any, board: str, items: Sequence[Any], user: Any, time: _Time) -> Shown | str:
+def shown(list_id: Any, board: str, items: list[Any], user: Any, time: _Time) -> Shown | str:
     if not (entities := distinct(items)):
         return NO_RESULTS
     if list_id in (None, ""):
@@ -230,7 +229,7 @@ def milliseconds(time: _Time) -> int | None:
     if time is None or time == "":
         return None
     try:
-        if isinstance(time, str) and not time.replace(".", "", 1).isdigit():
+        if isinstance(time, str) and (":" in time or not time.replace(".", "", 1).isdigit()):
             moment = utc_milliseconds(time)
             # A clock that was never set. As a number, this would be refused for epoch seconds.
             return None if 0 <= moment < 1e10 else moment
@@ -284,8 +283,14 @@ def _name(value: Any) -> str | None:
     return None if value is None or value == "" else str(value)
 
 
-def distinct(items: Iterable[Any]) -> list[str]:
+def distinct(items: list[Any]) -> list[str]:
     """A hit that repeats keeps its first place."""
+    try:
+        # Only texts can be joined. Most lists are good as they are, and this shows it in a third of the time.
+        if "".join(items) and len(set(items)) == len(items) and all(items):
+            return items
+    except TypeError:
+        pass
     found = dict.fromkeys([str(item) for item in items if item is not None])
     found.pop("", None)
     return list(found)

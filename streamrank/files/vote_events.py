@@ -42,7 +42,7 @@ def as_records(votes: pl.DataFrame, default_board: str) -> pl.Series:
     start = {"type": "ordering" if "tiers" in votes.columns else "comparison"}
     start |= {} if "board" in votes.columns else {"board": default_board}
     pieces = pl.lit(orjson.dumps(start)[:-1].decode()), *_members(_fields(votes)), pl.lit("}")
-    return pl.select(pl.concat_str(pieces, ignore_nulls=True).cast(pl.Binary)).to_series()
+    return pl.select(pl.concat_str(pieces, ignore_nulls=True)).to_series()
 
 
 def tag_objects(names: list[str], cells: pl.DataFrame) -> pl.Series:

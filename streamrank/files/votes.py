@@ -89,14 +89,15 @@ class TableSource(Source):
     def chunks(self) -> Iterator[Chunk]:
         for votes in self._parts():
             records = as_records(votes, self._board)
+            text = records.str.join("\n").cast(pl.Binary).item()
             if "id" in votes.columns:
-                yield Chunk(records.to_list(), np.zeros(len(votes), np.int64))
+                yield Chunk(text, np.zeros(len(votes), np.int64))
                 continue
             parts = votes["part"].fill_null(WHOLE_ROW).to_numpy() if "part" in votes.columns else WHOLE_ROW
             positions = position(votes["row"].to_numpy().astype(np.int64) + 1, parts)
             # The codec has the last word on a record that nears its limit.
-            is_valid = (records.bin.size() < limits.EVENT_BYTES // 2).all()
-            yield Chunk(records.to_list(), positions, self._boards(votes) if is_valid else None)
+            is_valid = (records.str.len_bytes() < limits.EVENT_BYTES // 2).all()
+            yield Chunk(text, positions, self._boards(votes) if is_valid else None)
 
     def _by_row(self, rows: Rows) -> Iterator[tuple[str, pl.Series]]:
         """What any vote may have."""

@@ -72,7 +72,7 @@ class ClickStore:
         if lists := [
             _decode(row[0], type=Shown) for sql in (query, later) for row in self._db.execute(sql, where)
         ]:
-            return [(partition, offset, action.on(lists))]
+            return [(partition, offset, _on(action.list_among(lists), action))]
         if board is not None:
             return [(partition, offset, action.record(board, action.list_id))]
         row = partition, offset, source_id(action.list_id), _encode(action)
@@ -128,7 +128,7 @@ class ClickStore:
         rows = self._db.execute("SELECT part, place, action FROM waiting WHERE list = ?", (key,)).fetchall()
         if rows:
             self.waiting -= self._db.execute("DELETE FROM waiting WHERE list = ?", (key,)).rowcount
-        return [(part, place, _decode(action, type=Action).on([shown])) for part, place, action in rows]
+        return [(part, place, _on(shown, _decode(action, type=Action))) for part, place, action in rows]
 
     def _has_list(self, list_id: str) -> bool:
         return bool(self._db.execute("SELECT 1 FROM lists WHERE list = ?", (source_id(list_id),)).fetchone())
@@ -136,3 +136,7 @@ class ClickStore:
     def _quiet_lists(self, quiet_s: float, limit: int) -> list[tuple[str]]:
         query = "SELECT list FROM unfinished WHERE last_piece <= ? ORDER BY last_piece LIMIT ?"
         return self._db.execute(query, (time.monotonic() - quiet_s, limit)).fetchall()
+
+
+def _on(shown: Shown, action: Action) -> bytes:
+    return action.record(shown.board, shown.id)

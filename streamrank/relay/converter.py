@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from streamrank.errors import InvalidEvent
 from streamrank.files import telemetry
-from streamrank.files.fields import read_head, unwrapped, with_board, with_field
+from streamrank.files.envelopes import unwrapped
+from streamrank.files.fields import read_head, with_board, with_field
 from streamrank.files.mapping import FieldMap
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import counted, left_out

@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 
-import typer
+import click
 
 from streamrank.schemas import documents
 
 
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
 def write(folder: Path) -> None:
     """Write the JSON Schemas and the AsyncAPI document into FOLDER."""
     for name, document in documents().items():
@@ -17,4 +19,4 @@ def write(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(write)
+    write()

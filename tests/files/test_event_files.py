@@ -1,12 +1,16 @@
 import json
 from unittest.mock import ANY
 
+import numpy as np
 import orjson
 import pytest
 
+from streamrank.engine.fold import Fold
+from streamrank.engine.state import standings_of
 from streamrank.files import records, text
-from streamrank.files.envelope import wrap
+from streamrank.files.export_lines import wrap
 from streamrank.files.fields import read_head
+from streamrank.files.loading import fold_source
 from streamrank.files.records import BadFile
 from streamrank.messages import codec, events
 from tests.files.reading import events_of, imported, json_lines
@@ -129,3 +133,24 @@ def test_rejected_records_can_be_brought_home(read):
     for content in (json_lines(VOTE), "winner,loser\nx,y"):
         with pytest.raises(BadFile, match="--rejected is for"):
             read(content, rejected=True)
+
+
+@pytest.mark.parametrize("shared", [[], [EVERYWHERE]])
+def test_boards_that_take_turns_fold_as_they_do_in_a_log(read, monkeypatch, shared):
+    monkeypatch.setattr(text, "BLOCK", 40_000)
+    monkeypatch.setattr(records, "_KEPT_IN_MEMORY", 300_000)
+    rng = np.random.default_rng(0)
+    votes = [
+        VOTE | {"board": f"b{board % 300}", "a": f"x{a}", "judge": f"j{judge}"}
+        for board, (a, judge) in zip(rng.zipf(1.3, 6_000), rng.integers(9, size=(6_000, 2)), strict=True)
+    ]
+    content = json_lines(*votes, *shared, *votes[:9])
+    ours, in_order = Fold(), Fold()
+    fold_source(ours, "", read(content))
+    in_order.apply(content.splitlines())
+    assert (ours.names(), ours.position) == (in_order.names(), in_order.position)
+    assert [each.ranking() for each in standings_of(map(ours.board, ours.names()))] == [
+        each.ranking() for each in standings_of(map(in_order.board, in_order.names()))
+    ]
+    with pytest.raises(BadFile, match=r"line 6001: .*compared with itself"):
+        fold_source(Fold(), "", read(json_lines(*votes, votes[7] | {"a": "y"}, *votes)))

@@ -1,18 +1,14 @@
 import orjson
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from streamrank.cli.simulate import simulate
 from streamrank.errors import StreamrankError
 from streamrank.simulation.published import TABLES
 
-app = typer.Typer()
-app.command()(simulate)
-
 
 def output(text, *more):
-    result = CliRunner().invoke(app, [*text.split(), *map(str, more)], catch_exceptions=False)
+    result = CliRunner().invoke(simulate, [*text.split(), *map(str, more)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

@@ -25,8 +25,9 @@ def mapped(texts: pl.Series, meaning: Callable[[str], Any], kind: Any) -> pl.Ser
 def _coded(texts: pl.Series) -> tuple[list[str], pl.Series]:
     if isinstance(texts.dtype, pl.Enum):
         return texts.dtype.categories.to_list(), texts.to_physical()
-    distinct = texts.unique().drop_nulls()
-    return distinct.to_list(), texts.cast(pl.Enum(distinct)).to_physical()
+    distinct = pl.Categories.random()
+    coded = texts.cast(pl.Categorical(distinct))
+    return distinct.to_series().to_list(), coded.to_physical()
 
 
 def tidied(texts: pl.Series) -> pl.Series:

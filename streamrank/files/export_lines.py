@@ -3,10 +3,16 @@
 import binascii
 import re
 from base64 import b64decode, b64encode
+from collections import Counter
 
 import msgspec
+from msgspec import UNSET
 
-from streamrank.errors import StreamrankError
+from streamrank.engine.strays import UNCOPIED, id_by_place
+from streamrank.errors import InvalidEvent, StreamrankError
+from streamrank.files.fields import raw_fields, read_head, with_field
+from streamrank.messages import codec
+from streamrank.messages.events import EVERY_BOARD
 
 # Partition, offset, append time, the record's own bytes, and why it was rejected.
 Unwrapped = tuple[int, int, int, bytes, str | None]
@@ -16,7 +22,6 @@ _SPLICED = re.compile(
     rb'\{"partition":(\d{1,19}),"offset":(\d{1,19}),"append_time":(-?\d{1,19}),(?!\s*"raw")'
 )
 _SPLICEABLE = re.compile(rb'\{[ \t]*"(?!raw")')
-_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _Envelope(msgspec.Struct):
@@ -54,7 +59,7 @@ def _parsed(line: bytes) -> Unwrapped | None:
         return None
     place = envelope.partition, envelope.offset, envelope.append_time
     if envelope.type or not envelope.raw:
-        fields = _fields(line)
+        fields = raw_fields(line)
         del fields["partition"], fields["offset"], fields["append_time"]
         return *place, msgspec.json.encode(fields), None
     try:
@@ -65,3 +70,42 @@ def _parsed(line: bytes) -> Unwrapped | None:
             f"the exported record at offset {envelope.offset} is damaged: {error}"
         ) from None
     return *place, record, rejected
+
+
+class ExportedEvents:
+    """Makes an export's records events for another log."""
+
+    unwrap = staticmethod(unwrap)
+
+    def __init__(self, *, rejected: bool) -> None:
+        self._wants_rejected = rejected
+        # A `*` event has a copy in each partition, and the first stands for all.
+        self._broadcasts = Counter[tuple[int, bytes]]()
+        self._broadcasts_taken = Counter[bytes]()
+
+    def convert(self, exported: Unwrapped) -> bytes | str | None:
+        """An event, or why the record is left out; or None for a further copy."""
+        partition, offset, append_time, record, reason = exported
+        is_rejected = reason not in (None, UNCOPIED)
+        if is_rejected != self._wants_rejected:
+            return f"records that the log {'rejected' if is_rejected else 'accepted'}"
+        if is_rejected:
+            try:
+                codec.decode(record)
+            except InvalidEvent:
+                return "rejected records that are not valid events"
+        # In valid JSON, a line end can only stand between tokens.
+        record = record.strip().replace(b"\n", b" ")
+        head = read_head(record)
+        if head.board == EVERY_BOARD:
+            self._broadcasts[partition, record] += 1
+            if self._broadcasts[partition, record] <= self._broadcasts_taken[record]:
+                return None
+            self._broadcasts_taken[record] += 1
+        if head.counts_each_time():
+            # From the record's place in its log, so that a later export of that log adds only what is new.
+            made = id_by_place(partition, offset, append_time, record)
+            record = with_field(with_field(record, "id", made, head.id), "id_is_made", True, UNSET)
+        if head.first_appended is UNSET or head.first_appended is None:
+            record = with_field(record, "first_appended", append_time, head.first_appended)
+        return record

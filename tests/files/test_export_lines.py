@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from streamrank.files.envelope import unwrap, wrap
+from streamrank.files.export_lines import unwrap, wrap
 
 
 def test_the_place_is_spliced_in_front():
