@@ -29,21 +29,44 @@ def grouped(keys: Ints, key_count: int) -> tuple[Ints, Ints]:
     if key_count <= 4 * len(keys):
         present = np.zeros(key_count, bool)
         present[keys] = True
-        return np.flatnonzero(present), (present.cumsum(dtype=np.int32) - 1).take(keys).astype(np.int64)
+        return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
+    ordered, order, is_first = _sorted(keys, key_count)
+    places = np.empty(len(keys), np.int64)
+    places[order] = is_first.cumsum() - 1
+    return ordered[is_first], places
+
+
+def sums_by_key(keys: Ints, key_count: int, one: Floats, other: Floats) -> tuple[Ints, Floats, Floats]:
+    """Keys in order, with the sums of both columns. A key that does not occur may come with zeros."""
+    if key_count <= 2 * len(keys):
+        return np.arange(key_count), sums(keys, one, key_count), sums(keys, other, key_count)
+    if (keys[1:] > keys[:-1]).all():
+        return keys, one, other
+    ordered, order, is_first = _sorted(keys, key_count)
+    later, firsts = np.flatnonzero(~is_first), order[is_first]
+    places, repeats = later - np.arange(1, len(later) + 1), order.take(later)
+    totals = one.take(firsts), other.take(firsts)
+    for total, column in zip(totals, (one, other), strict=True):
+        np.add.at(total, places, column.take(repeats))
+    return ordered[is_first], *totals
+
+
+def _sorted(keys: Ints, key_count: int) -> tuple[Ints, Ints, Mask]:
+    """The keys in a stable order, where each came from, and whether it differs from the one before."""
     bits = len(keys).bit_length()
     if key_count.bit_length() + bits > 63:
-        return np.unique(keys, return_inverse=True)
-    # Sorting keys with their indexes packed in is several times faster than an argsort.
-    packed = keys.astype(np.int64) << bits
-    packed |= np.arange(len(keys))
-    packed.sort()
-    ordered = packed >> bits
+        order = keys.argsort(kind="stable")
+        ordered = keys[order]
+    else:
+        # Sorting keys with their indexes packed in is several times faster than an argsort.
+        ordered, order = np.left_shift(keys, bits, dtype=np.int64), np.arange(len(keys))
+        ordered |= order
+        ordered.sort()
+        np.bitwise_and(ordered, (1 << bits) - 1, out=order)
+        ordered >>= bits
     is_first = np.ones(len(keys), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
-    packed &= (1 << bits) - 1
-    places = np.empty(len(keys), np.int64)
-    places[packed] = is_first.cumsum() - 1
-    return ordered[is_first], places
+    return ordered, order, is_first
 
 
 def by_first_appearance(values: Ints) -> tuple[Ints, Ints]:

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from streamrank.arrays import Floats, Ints, maxima, sums
+from streamrank.arrays import Floats, Ints, Mask, maxima, sums
 
 _DEPTH = 2
 # The longest jump, in the units of `scale`.
@@ -17,6 +17,10 @@ class Anderson:
     def __init__(self, group: Ints, groups: int) -> None:
         self._group, self._groups = group, groups
         self._history: deque[tuple[Floats, Floats]] = deque(maxlen=_DEPTH)
+
+    def resume(self, other: "Anderson", coordinates: Mask) -> None:
+        """From where `other` has taken those of its coordinates."""
+        self._history.extend((after[coordinates], step[coordinates]) for after, step in other._history)
 
     def jump(self, before: Floats, after: Floats, scale: Floats) -> Floats:
         """What to add to `after`, which one step made of `before`. `scale` makes coordinates comparable."""

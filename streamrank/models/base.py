@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from importlib import import_module
 from typing import Protocol, runtime_checkable
 
@@ -20,6 +20,7 @@ class Estimates:
     strength: Floats
     # Relative to the mean of the entity's component. Without it, the ranking has no intervals.
     variance: Floats | None = None
+    _: KW_ONLY
     converged: bool = True
     # Relative to the board's anchor, where the entity's component has one.
     anchored_variance: Floats | None = None

@@ -3,7 +3,7 @@
 docs/models.md has the equations.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -24,11 +24,11 @@ from streamrank.models.weights import pick_noise, weights
 _REFITS_WITH_JUDGES = 3
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Fit(Estimates):
     """With what strategies and rankings need of a board, whichever model rates it."""
 
-    variance: Floats
+    variance: Floats = field()
     prior_variance: Floats
     # The lowest-numbered member, so that a label outlasts changes to other components.
     component: Ints
@@ -39,16 +39,7 @@ class Fit(Estimates):
 def fit(observations: Observations, settings: Settings) -> list[Fit]:
     if not observations.entities:
         none, nobody = np.zeros(0), np.zeros(0, np.int64)
-        return [
-            Fit(
-                strength=none,
-                variance=none,
-                prior_variance=none,
-                component=nobody,
-                component_size=nobody,
-                comparisons=nobody,
-            )
-        ] * observations.boards
+        return [Fit(none, none, none, nobody, nobody, nobody)] * observations.boards
     return solved(observations, settings).fits()
 
 
@@ -159,21 +150,16 @@ class Solution:
         if not np.isfinite(self.strength + variance).all():
             raise ArithmeticError("the fit gave a number that is not finite")
         board = observations.entity_board
-        unsettled = sums(board, 1.0 - mode.converged[posterior.entity_group], observations.boards).tolist()
+        unsettled = sums(board, 1.0 - mode.converged[posterior.entity_group], observations.boards)
         component = self.design.component - observations.entity_starts[board]
-        fits = [
-            Fit(
-                strength=self.strength[own],
-                variance=variance[own],
-                converged=not failures,
-                anchored_variance=None if anchored is None else anchored[own],
-                prior_variance=self.prior_variance[own],
-                component=component[own],
-                component_size=posterior.component_size[own],
-                comparisons=self.appearances[own],
-            )
-            for own, failures in zip(observations.by_board(), unsettled, strict=True)
-        ]
+        columns = self.strength, variance, self.prior_variance, component, posterior.component_size
+        boards = observations.by_board()
+        fits = list(map(Fit, *(map(each.__getitem__, boards) for each in (*columns, self.appearances))))
+        for number in np.flatnonzero(unsettled).tolist():
+            fits[number].converged = False
+        if anchored is not None:
+            for each, own in zip(fits, boards, strict=True):
+                each.anchored_variance = anchored[own]
         self._add_effects(fits)
         return fits
 
@@ -200,12 +186,19 @@ class Solution:
     def _add_effects(self, fits: list[Fit]) -> None:
         observations, x, effects = self.observations, self.mode.x, self.design.effects
         for term in effects.keys() & {terms.positions, terms.features}:
-            boards, starts = np.unique(effects[term][0].board, return_index=True)
-            for board, values in zip(boards.tolist(), np.split(x[effects[term][1]], starts[1:]), strict=True):
+            board, values = effects[term][0].board, x[effects[term][1]]
+            boards, starts, sizes = np.unique(board, return_index=True, return_counts=True)
+            if term is terms.positions:
+                values = values - values[starts].repeat(sizes)
+            for number, start, end in zip(
+                boards.tolist(), starts.tolist(), sizes.cumsum().tolist(), strict=True
+            ):
                 if term is terms.positions:
-                    fits[board].position_effects = values - values[0]
+                    fits[number].position_effects = values[start:end]
                 else:
-                    fits[board].controls = dict(zip(self._settings.control, values.tolist(), strict=True))
+                    fits[number].controls = dict(
+                        zip(self._settings.control, values[start:end].tolist(), strict=True)
+                    )
         if self._settings.side_bias:
             weight = self.design.weight * terms.has_sides(observations)
             leans = weight * self.design.added_by(terms.sides, x)[observations.starts]

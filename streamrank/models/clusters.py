@@ -31,8 +31,9 @@ def design_effect(posterior: Posterior, observations: Observations, labels: Ints
     keys, cell = grouped(keys, posterior.entities * len(distinct))
     entity, label = np.divmod(keys, len(distinct))
     count = observations.per_side(observations.count)
+    is_cluster = (distinct != 0).take(label)
     score, own_scores, information, own_informations = (
-        sums(cell, each, len(keys)) * (distinct[label] != 0)
+        sums(cell, each, len(keys)) * is_cluster
         for each in (sides.score, sides.score**2 / count, sides.information, sides.information**2 / count)
     )
     cells = _Cells(entity, information, score**2 - own_scores, (information**2 - own_informations).clip(0))

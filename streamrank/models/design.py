@@ -1,16 +1,16 @@
 """Observations, terms and covariates made into one posterior."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, eye_array, hstack
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import csr_array, eye_array, hstack
 
 from streamrank.arrays import Floats, Ints, grouped, ratios, starts_of, sums
 from streamrank.messages.settings import Settings
 from streamrank.models import contests
-from streamrank.models.likelihood import Choices, Pairs, table
+from streamrank.models.likelihood import Choices, Pairs, expectation, pieces_of_pairs, table
 from streamrank.models.newton import Mode
 from streamrank.models.observations import COMPARISON, PICK, Observations
 from streamrank.models.posterior import LinearMap, Posterior
@@ -33,7 +33,7 @@ class Sides(NamedTuple):
 
 
 class Design:
-    """`weight` has one item an observation. `linked` labels entities that are known to be comparable."""
+    """`weight` has one item an observation. `linked` is as `component`, by what else is known."""
 
     def __init__(
         self,
@@ -48,9 +48,8 @@ class Design:
             term: found for term in TERMS if (found := term(observations, settings)) and len(found.board)
         }
         self.competitor, entity, columns = _competitors(observations, list(effects.values()))
-        self._duels = contests.duels(observations, with_picks=False)
         self._picks = contests.picks(observations, 3)
-        pairs, choices = self._likelihood(self.competitor, len(entity))
+        pairs, choices = self._pairs(len(entity)), self._choices(self.competitor, len(entity))
         # For each entity, the lowest-numbered one that it is linked to.
         self.component = _components(linked, _links(observations, weight, pairs, entity))
         component = grouped(self.component, size)[1]
@@ -83,6 +82,7 @@ class Design:
             group,
             np.concatenate([nothing, *(each.mean for each in others)]),
             np.concatenate([nothing, *(each.deviation**-2.0 for each in others)]),
+            np.concatenate([nothing > 0, *(np.full(len(each.board), each.is_relative) for each in others)]),
             component,
             LinearMap(innovation),
             LinearMap(design),
@@ -93,20 +93,25 @@ class Design:
             self._ties(group),
         )
         # The weight of each group's pairs that answer a request.
-        asked = np.flatnonzero(observations.answers_request.take(self._duels.observation))
-        self.asked = self._of_groups(group, asked, self._duels.weight[asked])
+        self.asked: Floats = np.zeros(len(expected))
+        if observations.answers_request.any():
+            asked = np.flatnonzero(observations.answers_request.take(self._duels.observation))
+            self.asked = self._of_groups(group, self._duels.observation[asked], self._duels.weight[asked])
 
     def sides(self, mode: Mode) -> Sides:
         posterior, entity = self.posterior, self.observations.entity
-        logit, dispersion = (
-            posterior.design(mode.x).take(self.competitor),
-            mode.dispersion[posterior.entity_group],
-        )
+        logit, variance = posterior.design(mode.x).take(self.competitor), mode.variance.take(entity)
         score, information = np.zeros((2, len(entity)))
-        for part in [part for part in self._likelihood(np.arange(len(entity)), len(entity)) if part]:
-            pull, firmness = part.move_to(logit, mode.variance.take(entity), 1 / dispersion.take(entity))
-            score += pull
-            information += firmness
+        if choices := self._choices(np.arange(len(entity)), len(entity)):
+            score, information = choices.move_to(logit, variance, np.ones(len(entity)))
+        for piece in pieces_of_pairs(len(self._duels.first)):
+            observation, first, second, share, part = (column[piece] for column in self._duels)
+            weight = part * self.weight.take(observation)
+            expected, _, curvature = expectation(logit, variance, first, second, weight)
+            scale = 1 / mode.dispersion.take(posterior.entity_group.take(entity.take(first)))
+            for side, sign in ((first, 1), (second, -1)):
+                np.add.at(score, side, sign * scale * (share * weight - expected))
+                np.add.at(information, side, scale * curvature)
         precision = (
             sums(entity, information, posterior.entities) + 1 / mode.prior_variance[posterior.entity_group]
         )
@@ -120,29 +125,36 @@ class Design:
         added: Floats = (effects.columns @ x[parameters])[effects.level]
         return added
 
-    def _likelihood(self, competitor: Ints, count: int) -> tuple[Pairs | None, Choices | None]:
-        duels, picks, pairs, choices = self._duels, self._picks, None, None
-        if len(duels.first):
-            weight = duels.weight * self.weight.take(duels.observation)
-            pairs = Pairs.merged(
-                competitor.take(duels.first), competitor.take(duels.second), duels.score, weight, count
-            )
-        if len(picks.picked):
-            members = np.insert(picks.rivals, starts_of(picks.rival_counts), picks.picked)
-            lists = table(picks.rival_counts + 1, competitor.take(members), count)
-            choices = Choices(competitor[picks.picked], picks.weight * self.weight[picks.observation], lists)
-        return pairs, choices
+    @cached_property
+    def _duels(self) -> contests.Duels:
+        return contests.duels(self.observations, with_picks=False)
+
+    def _pairs(self, count: int) -> Pairs | None:
+        competitor = self.competitor
+        if self.observations.only_comparisons:
+            columns = competitor[::2], competitor[1::2], self.observations.outcome[::2], self.weight
+        else:
+            observation, first, second, share, part = self._duels
+            columns = competitor.take(first), competitor.take(second), share, part * self.weight[observation]
+        return Pairs.merged(*columns, count) if len(columns[0]) else None
+
+    def _choices(self, competitor: Ints, count: int) -> Choices | None:
+        if not len((picks := self._picks).picked):
+            return None
+        picked, rivals = competitor[picks.picked], competitor.astype(np.int32).take(picks.rivals)
+        lists = table(picks.rival_counts + 1, np.insert(rivals, starts_of(picks.rival_counts), picked), count)
+        return Choices(picked, picks.weight * self.weight[picks.observation], lists)
 
     def _ties(self, group: Ints) -> Floats:
-        score = self._duels.score[: np.count_nonzero(self.observations.kind == COMPARISON)]
-        shared = np.flatnonzero((score > 0) & (score < 1))
-        return self._of_groups(group, shared, score[shared] * (1 - score[shared]))
+        observations = self.observations
+        share = observations.outcome.take(observations.starts)
+        shared = np.flatnonzero((share > 0) & (share < 1) & (observations.kind == COMPARISON))
+        return self._of_groups(group, shared, share[shared] * (1 - share[shared]))
 
-    def _of_groups(self, group: Ints, duels: Ints, values: Floats) -> Floats:
-        """Weighted sums over some of the duels."""
-        entity = self.observations.entity.take(self._duels.first.take(duels))
-        weighted = values * self.weight.take(self._duels.observation.take(duels))
-        return sums(group.take(entity), weighted, int(group.max()) + 1)
+    def _of_groups(self, group: Ints, some: Ints, values: Floats) -> Floats:
+        """Weighted sums over some of the observations."""
+        entity = self.observations.entity.take(self.observations.starts.take(some))
+        return sums(group.take(entity), values * self.weight.take(some), int(group.max()) + 1)
 
 
 def _competitors(observations: Observations, effects: list[Effects]) -> tuple[Ints, Ints, list[csr_array]]:
@@ -157,8 +169,13 @@ def _competitors(observations: Observations, effects: list[Effects]) -> tuple[In
             each.board[each.columns.indices[each.columns.indptr[1:-1]]], minlength=observations.boards
         )
         most, before = int(counts.max()) + 1, starts_of(counts)
-        local = (each.level - observations.per_side(before[observations.board])).clip(0)
-        keys, competitor = grouped(competitor * most + local, len(entity) * most)
+        keys = competitor * most
+        keys += (
+            (each.level - observations.per_side(before[observations.board])).clip(0)
+            if before.any()
+            else each.level
+        )
+        keys, competitor = grouped(keys, len(entity) * most)
         earlier, local = np.divmod(keys, most)
         entity = entity[earlier]
         levels = [*(level[earlier] for level in levels), (local + before[board[earlier]]) * (local > 0)]
@@ -225,12 +242,15 @@ def _links(
             yield observations.entity.take(sides - 1), observations.entity.take(sides)
 
 
-def _components(labels: Ints, links: Iterator[tuple[Ints, Ints]]) -> Ints:
-    size = len(labels)
+def _components(lowest: Ints, links: Iterator[tuple[Ints, Ints]]) -> Ints:
+    """Each label is hooked to the lowest that it is linked to, and chains of hooks are then cut short."""
+    lowest = lowest.copy()
     for first, second in links:
-        first, second = labels.take(first), labels.take(second)
-        if len(apart := np.flatnonzero(first != second)):
-            graph = coo_array((np.ones(len(apart), bool), (first[apart], second[apart])), shape=(size, size))
-            labels = connected_components(graph, directed=False)[1].take(labels)
-    _, lowest, places = np.unique(labels, return_index=True, return_inverse=True)
-    return np.asarray(lowest[places])
+        first, second = lowest.take(first), lowest.take(second)
+        while len(apart := np.flatnonzero(first != second)):
+            first, second = first.take(apart), second.take(apart)
+            np.minimum.at(lowest, np.maximum(first, second), np.minimum(first, second))
+            while ((further := lowest.take(lowest)) != lowest).any():
+                lowest = further
+            first, second = lowest.take(first), lowest.take(second)
+    return lowest

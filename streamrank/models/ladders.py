@@ -15,7 +15,6 @@ from streamrank.arrays import Floats, ratios, sums
 from streamrank.models.laplace import Approximation, Laplace
 from streamrank.models.likelihood import Pairs
 from streamrank.models.posterior import LinearMap, Posterior
-from streamrank.models.rungs import Rungs
 
 # Of a strength about the mean of its opponents, before any vote.
 _EXPECTED_VARIANCE = 0.5
@@ -128,7 +127,8 @@ def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Flo
     """
     links = _links(posterior)
     degree = (2 * links).clip(2)
-    opponents = np.diff(met.indptr) + np.bincount(met.indices, minlength=posterior.entities)
+    opponents = np.diff(met.indptr)
+    np.add.at(opponents, met.indices, opponents.dtype.type(1))
     in_file = _ramp(posterior.group_means(1.0 * (opponents == 2)), _IN_FILE)
     repeated = _ramp(ratios(total, links * np.bincount(posterior.entity_group)), _REPEATS)
     most = np.interp(np.maximum(in_file, repeated), (0, 1), (0.99, 0.7))
@@ -137,6 +137,9 @@ def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Flo
 
 
 def _relative_to_opponents(posterior: Posterior) -> Posterior:
+    # It takes much of SciPy, which few boards need.
+    from streamrank.models.rungs import Rungs
+
     met = _meetings(posterior)
     met = met + met.T
     # Each opponent counts at least once, or a group tied to the rest by faded votes would float away.

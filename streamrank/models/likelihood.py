@@ -6,17 +6,17 @@ over the uncertainty of the strengths, so that a fit finds the posterior's mean 
 
 import math
 from collections.abc import Callable
+from copy import copy
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import expit
 
-from streamrank.arrays import Floats, Ints, Mask, grouped, pieces, ratios, spans, sums
+from streamrank.arrays import Floats, Ints, Mask, pieces, ratios, spans, sums, sums_by_key
 
 # Gives that many rows of random signs.
 Signs = Callable[[int], Floats]
 
-# A logit in a list is held within this, so that no sum overflows or vanishes.
+# A logit is held within this, so that no sum overflows or vanishes.
 _WIDEST = 300.0
 # In variances.
 _LONGEST_MOVE = 0.8
@@ -35,6 +35,24 @@ def attenuated_logit(gap: Floats, variance: Floats) -> tuple[Floats, Floats]:
     most, loss = _LONGEST_MOVE * variance + 1e-12, 1 - attenuation(variance)
     reached = np.tanh(loss * gap / most)
     return gap - most * reached, 1 - loss * (1 - reached**2)
+
+
+def expectation(
+    logit: Floats, variance: Floats, first: Ints, second: Ints, games: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Of the wins of each pair's first: their mean, their variance were there no ties, and the mean's slope."""
+    gap, slope = attenuated_logit(
+        logit.take(first) - logit.take(second), variance.take(first) + variance.take(second)
+    )
+    chance = 1 / (1 + np.exp(np.minimum(-gap, _WIDEST)))
+    expected = games * chance
+    spread = expected * (1 - chance)
+    return expected, spread, spread * slope
+
+
+def pieces_of_pairs(count: int) -> list[slice]:
+    """About eight arrays are in use at once while a pair is worked on."""
+    return pieces(count, 8 * count)
 
 
 def table(row_sizes: Ints, columns: Ints, width: int, values: Floats | None = None) -> csr_array:
@@ -63,22 +81,17 @@ class Pairs:
         # The variance of each pair's wins, were there no ties.
         self.spread, self.residual = np.zeros((2, len(first)))
         self.links = table(np.bincount(first, minlength=competitors), second, competitors)
-        self._back = self.links.T
+        self._forth, self._back = copy(self.links), self.links.T
 
     @classmethod
     def merged(cls, first: Ints, second: Ints, score: Floats, weight: Floats, competitors: int) -> "Pairs":
         keys: Ints = np.empty(len(first), np.int64)
         wins: Floats = np.empty(len(first))
         for piece in pieces(len(keys)):
-            one, other, share = first[piece], second[piece], score[piece]
+            one, other = first[piece], second[piece]
             keys[piece] = np.minimum(one, other) * competitors + np.maximum(one, other)
-            wins[piece] = np.where(one < other, share, 1 - share) * weight[piece]
-        if competitors**2 <= 2 * len(keys):
-            wins, weight = sums(keys, wins, competitors**2), sums(keys, weight, competitors**2)
-            keys = np.arange(competitors**2)
-        elif (keys[1:] <= keys[:-1]).any():
-            keys, places = grouped(keys, competitors**2)
-            wins, weight = sums(places, wins, len(keys)), sums(places, weight, len(keys))
+            wins[piece] = abs((one > other) - score[piece]) * weight[piece]
+        keys, wins, weight = sums_by_key(keys, competitors**2, wins, weight)
         if not (met := weight > 0).all():
             keys, wins, weight = keys[met], wins[met], weight[met]
         low = keys // competitors
@@ -101,30 +114,31 @@ class Pairs:
     def move_to(self, logit: Floats, variance: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the information's diagonal. `precision` is 1 / dispersion, by competitor."""
         information = self.links.data
-        for piece in pieces(len(self)):
-            first, second, total = self.first[piece], self.second[piece], self.total[piece]
-            gap, slope = attenuated_logit(
-                logit.take(first) - logit.take(second), variance.take(first) + variance.take(second)
+        for piece in pieces_of_pairs(len(self)):
+            first = self.first[piece]
+            expected, self.spread[piece], curvature = expectation(
+                logit, variance, first, self.second[piece], self.total[piece]
             )
-            chance = expit(gap)
-            expected = total * chance
-            self.residual[piece] = self.wins[piece] - expected
-            self.spread[piece] = spread = expected * (1 - chance)
-            information[piece] = spread * slope * precision.take(first)
+            np.subtract(self.wins[piece], expected, out=self.residual[piece])
+            np.multiply(curvature, precision.take(first), out=information[piece])
         pull = self.residual
         if self._spring is not None:
             pull = pull - self._spring * (logit.take(self.first) - logit.take(self.second))
             information += self._spring * precision.take(self.first)
-        gradient = sums(self.first, pull, self._size) - sums(self.second, pull, self._size)
-        ones = np.ones(self._size)
-        self._diagonal: Floats = self.links @ ones + self._back @ ones
+        gradient = np.subtract(*self._both_ways(pull, ones := np.ones(self._size)))
+        self._diagonal: Floats = np.add(*self._both_ways(information, ones))
         return gradient * precision, self._diagonal
 
     def times(self, columns: Floats) -> Floats:
         product: Floats = self._diagonal[:, None] * columns
-        product -= self.links @ columns
-        product -= self._back @ columns
+        for each in self._both_ways(self.links.data, columns):
+            product -= each
         return product
+
+    def _both_ways(self, values: Floats, columns: Floats) -> tuple[Floats, Floats]:
+        """The matrix with those values for the pairs, times the columns; and its transpose likewise."""
+        self._forth.data = self._back.data = values
+        return self._forth @ columns, self._back @ columns
 
     def noise(self, signs: Signs) -> Floats:
         """Columns whose covariance is the information.
@@ -137,9 +151,33 @@ class Pairs:
         noise: Floats = one * (roots @ other) - other * (roots.T @ one)
         return noise
 
-    def moves(self, step: Floats) -> tuple[Ints, Floats]:
-        """A competitor of each contest, and how far a step changes the contest's gap."""
-        return self.first, abs(step.take(self.first) - step.take(self.second))
+    def record(self, logit: Floats) -> tuple[Floats, Floats]:
+        """Two counts for each competitor, whose ratio suggests its strength: its wins and its losses."""
+        ones = np.ones(self._size)
+        won, conceded = self._both_ways(self.wins, ones)
+        lost, taken = self._both_ways(self.total - self.wins, ones)
+        return won + taken, lost + conceded
+
+    def moves(self, logit: Floats, step: Floats) -> tuple[Ints, Floats]:
+        """A competitor of each contest in which a step may overshoot, and how far it changes the gap.
+
+        Curvature is greatest between equals, so only a long move that narrows a wide gap can.
+        """
+        found = [(self.first[:0], step[:0])]
+        for piece in pieces(len(self)) if min(np.ptp(logit), np.ptp(step)) > 1 else ():
+            first, second = self.first[piece], self.second[piece]
+            move = step.take(first) - step.take(second)
+            long = np.flatnonzero(abs(move) > 1)
+            first, second, move = first.take(long), second.take(long), move.take(long)
+            narrows = (logit.take(second) - logit.take(first)) * np.sign(move) > 1
+            found.append((first[narrows], abs(move[narrows])))
+        competitors, moves = map(np.concatenate, zip(*found, strict=True))
+        return competitors, moves
+
+
+def _appeal(logit: Floats) -> Floats:
+    appeal: Floats = np.exp(logit.clip(-_WIDEST, _WIDEST))
+    return appeal[:, None]
 
 
 class Choices:
@@ -163,7 +201,7 @@ class Choices:
 
     def move_to(self, logit: Floats, variance: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """As in `Pairs`. Uncertainty raises an outsider's expected chance, and lowers a favourite's."""
-        appeal, weight = np.exp(logit.clip(-_WIDEST, _WIDEST))[:, None], self.weight[:, None]
+        appeal, weight = _appeal(logit), self.weight[:, None]
         variance, total = variance[:, None], self.lists @ appeal
         # Over a competitor's lists: its mean chance, and the mean variance of the others.
         chance = ratios(appeal * (self._back @ (weight / total)), self._shown).clip(1e-12, 1 - 1e-6)
@@ -198,5 +236,11 @@ class Choices:
         noise: Floats = drawn - self._appeal * (self._back @ of_pick)
         return noise
 
-    def moves(self, step: Floats) -> tuple[Ints, Floats]:
+    def record(self, logit: Floats) -> tuple[Floats, Floats]:
+        """As in `Pairs`: how often each was picked, and how often those logits would have it picked."""
+        appeal = _appeal(logit)
+        expected = appeal * (self._back @ (self.weight[:, None] / (self.lists @ appeal)))
+        return self._found[:, 0], expected[:, 0]
+
+    def moves(self, logit: Floats, step: Floats) -> tuple[Ints, Floats]:
         return np.arange(self._size), abs(step) * (self._shown[:, 0] > 0)

@@ -25,8 +25,10 @@ MOST_ROUNDS, _MOST_ITERATIONS, _MOST_IN_ALL = 300, 1_500, 12_000
 # A group stops once no parameter moves by more than this share of its standard deviation.
 _SETTLED = 0.003
 _ACCELERATED_FROM = 2
-# A group that takes this much work is spared the further rounds that small ones may need.
-_ALONE_FROM = 100_000
+# A start counts this many more wins and losses than there were, and lies within this many logits.
+_EVEN_RECORD, _LONGEST_START = 2.0, 4.0
+# Groups at rest are set aside once they take this much more work than those that still move.
+_IDLE_WORK = 5_000
 
 
 @dataclass
@@ -45,6 +47,13 @@ class Mode:
     def start(cls, posterior: Posterior) -> Self:
         x, ones = posterior.mean.copy(), np.ones(posterior.groups)
         x[: posterior.entities] -= posterior.innovation(x)
+        # Newton's first steps would fall short of a long record, so each entity starts from its own.
+        more, fewer = record = np.full((2, posterior.entities), _EVEN_RECORD)
+        for part in posterior.parts:
+            record += [sums(posterior.entity, each, len(more)) for each in part.record(posterior.design(x))]
+        lead = np.log(more / fewer).clip(-_LONGEST_START, _LONGEST_START)
+        x[: posterior.entities] += lead * (1 - 1 / posterior.component_size)
+        x = posterior.levelled(x)
         return cls(x, np.zeros(posterior.entities), posterior.expected_variance.copy(), ones, np.inf * ones)
 
     @property
@@ -83,10 +92,7 @@ class Mode:
 
 def climb(posterior: Posterior, mode: Mode) -> None:
     """Moves `mode` until each group has converged, or has had all its rounds."""
-    batch = np.where(posterior.work >= _ALONE_FROM, np.arange(posterior.groups), -1)
-    for groups, part, at in mode.apart(posterior, batch):
-        _Climb(part, at).finish()
-        mode.move(posterior, groups, at)
+    _Climb(posterior, mode).finish()
 
 
 class _Climb:
@@ -94,17 +100,30 @@ class _Climb:
         self._posterior, self._mode, self._entities = posterior, mode, slice(posterior.entities)
         self._owner = np.concatenate([posterior.group, posterior.entity_group, np.arange(posterior.groups)])
         self._anderson = Anderson(self._owner, posterior.groups)
-        self._iterations = np.zeros(posterior.groups, np.int64)
+        self._rounds, self._iterations = 0, np.zeros(posterior.groups, np.int64)
         self._change, self._pace = np.zeros(posterior.entities), np.ones(posterior.entities)
 
     def finish(self) -> None:
-        for number in range(MOST_ROUNDS):
-            if not (moving := self._moving()).any():
+        work = self._posterior.work
+        while self._rounds < MOST_ROUNDS and (moving := self._moving()).any():
+            if work[~moving].sum() > _IDLE_WORK + work[moving].sum():
+                rest = self._only(moving)
+                rest.finish()
+                self._mode.move(self._posterior, moving, rest._mode)
                 return
-            before = self._coordinates() if number >= _ACCELERATED_FROM else None
+            before = self._coordinates() if self._rounds >= _ACCELERATED_FROM else None
             self._round(moving, is_early=before is None)
             if before is not None:
                 self._accelerate(before)
+            self._rounds += 1
+
+    def _only(self, groups: Mask) -> "_Climb":
+        part = _Climb(self._posterior.only(groups), self._mode.only(self._posterior, groups))
+        entities = groups[self._posterior.entity_group]
+        part._anderson.resume(self._anderson, groups[self._owner])
+        part._rounds, part._iterations = self._rounds, self._iterations[groups]
+        part._change, part._pace = self._change[entities], self._pace[entities]
+        return part
 
     def _moving(self) -> Mask:
         return ~self._mode.converged & (self._iterations < _MOST_IN_ALL)
@@ -114,9 +133,9 @@ class _Climb:
         gradient = mode.gradient(posterior) * moving[group]
         steps, iterations = solve(posterior, gradient[:, None], mode.last_move.clip(0.01, 0.1)[:, None])
         self._iterations += iterations[:, 0]
-        step, widest = steps[:, 0], np.ones(groups)
+        step, widest = (posterior.levelled(mode.x + steps[:, 0]) - mode.x) * moving[group], np.ones(groups)
         for part in posterior.parts:
-            competitor, move = part.moves(posterior.design(step))
+            competitor, move = part.moves(posterior.logit, posterior.design(step))
             widest = np.maximum(widest, maxima(posterior.competitor_group.take(competitor), move, groups))
         # A logistic's curvature changes by at most exp(move), so a step of this length cannot overshoot far.
         mode.x += step * ((1 + np.log(widest)) / widest)[group]

@@ -100,6 +100,10 @@ class Observations:
         return int(self.entity_starts[-1])
 
     @cached_property
+    def only_comparisons(self) -> bool:
+        return bool((self.kind == COMPARISON).all())
+
+    @cached_property
     def starts(self) -> Ints:
         """Each observation's first side."""
         return starts_of(self.sizes)

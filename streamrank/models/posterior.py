@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamrank.arrays import Floats, Ints, Mask, ratios, sums
+from streamrank.arrays import Floats, Ints, Mask, grouped, ratios, sums
 from streamrank.models.likelihood import Choices, Pairs, Signs, table
-from streamrank.models.rungs import Rungs
+
+if TYPE_CHECKING:
+    from streamrank.models.rungs import Rungs
 
 
 class LinearMap:
@@ -45,6 +48,8 @@ class Posterior:
     group: Ints
     mean: Floats
     precision: Floats
+    # Effects of which only the differences within a group show in the votes. They are of one precision.
+    is_relative: Mask
     # One item an entity, numbered from 0 like the groups.
     component: Ints
     # From the parameters to what is normal about 0, with the group's width, for each entity.
@@ -58,7 +63,7 @@ class Posterior:
     # comparisons, where y is the share of the win.
     expected_variance: Floats
     tied: Floats
-    rungs: Rungs | None = None
+    rungs: "Rungs | None" = None
 
     def __post_init__(self) -> None:
         self.groups, self.entities = len(self.tied), len(self.component)
@@ -74,7 +79,8 @@ class Posterior:
             group=(groups.cumsum() - 1)[self.group[kept]],
             mean=self.mean[kept],
             precision=self.precision[kept],
-            component=np.unique(self.component[entities], return_inverse=True)[1],
+            is_relative=self.is_relative[kept],
+            component=grouped(self.component[entities], self.entities)[1],
             innovation=self.innovation.only(entities, kept),
             design=self.design.only(competing, kept),
             entity=(kept.cumsum() - 1)[self.entity[competing]],
@@ -97,7 +103,7 @@ class Posterior:
             gradient += pull
             information += firmness
         # The likelihood's, for each competitor.
-        self.score, self.information = gradient, information
+        self.logit, self.score, self.information = logit, gradient, information
         self._tightness = 1 / prior_variance[self.entity_group]
         self.prior_diagonal = self.innovation.diagonal(self._tightness) + self.precision
         self.diagonal = self.design.diagonal(information) + self.prior_diagonal
@@ -113,6 +119,23 @@ class Posterior:
         for part in self.parts:
             product += self.design.back(part.times(moves))
         return product
+
+    def levelled(self, x: Floats) -> Floats:
+        """With each component, and each group's relative effects, shifted to where the prior wants them.
+
+        No vote feels such a shift, so conjugate gradients would be slow to find it.
+        """
+        levelled = x - self._relative_means(x - self.mean)
+        if not self.rungs:
+            levelled[: self.entities] -= self._component_means(self.innovation(x))
+        return levelled
+
+    def without_shifts(self, pull: Floats) -> Floats:
+        """Less the part that the prior would answer with such shifts alone."""
+        rest = pull - self._relative_means(pull)
+        return (
+            rest if self.rungs else rest - self.innovation.back(self._component_means(pull[: self.entities]))
+        )
 
     def preconditioner(self) -> Callable[[Floats], Floats]:
         """Something cheap and near the inverse of `times`."""
@@ -146,13 +169,23 @@ class Posterior:
     def centred(self, strengths: Floats) -> Floats:
         """Each column less its mean over the entity's component."""
         columns = strengths.reshape(len(strengths), -1).T
-        means = [sums(self.component, column, 0)[self.component] / self.component_size for column in columns]
+        means = list(map(self._component_means, columns))
         centred: Floats = strengths - np.column_stack(means).reshape(strengths.shape)
         return centred
 
     def group_means(self, of_entities: Floats) -> Floats:
         counts = np.bincount(self.entity_group, minlength=self.groups).astype(float)
         return ratios(sums(self.entity_group, of_entities, self.groups), counts)
+
+    def _relative_means(self, values: Floats) -> Floats | float:
+        if not len(relative := np.flatnonzero(self.is_relative)):
+            return 0.0
+        group, means = self.group[relative], np.zeros(len(values))
+        means[relative] = sums(group, values[relative], 0)[group] / np.bincount(group)[group]
+        return means
+
+    def _component_means(self, of_entities: Floats) -> Floats:
+        return sums(self.component, of_entities, 0)[self.component] / self.component_size
 
     @cached_property
     def pair_group(self) -> Ints:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamrank.arrays import Floats, Ints, Mask, grouped, maxima, ratios, spans, starts_of, sums
+from streamrank.arrays import Floats, Ints, Mask, grouped, maxima, pieces, ratios, spans, starts_of, sums
 from streamrank.messages.settings import Settings
 from streamrank.models.likelihood import table
 from streamrank.models.observations import COMPARISON, PICK, Observations
@@ -31,6 +31,8 @@ class Effects(NamedTuple):
     board: Ints
     mean: Floats
     deviation: Floats
+    # Whether adding the same to all of a board's parameters changes no chance.
+    is_relative: bool = False
 
 
 # Gives None where it has nothing to add.
@@ -57,15 +59,15 @@ def positions(observations: Observations, settings: Settings) -> Effects | None:
     if not sizes.any():
         return None
     longest = maxima(observations.board, sizes, observations.boards)
-    level = observations.per_side(starts_of(longest)[observations.board] + 1) + observations.positions
+    level = observations.per_side(starts_of(longest).astype(np.int32)[observations.board] + 1)
+    level += observations.positions
     if not sizes.all():
         level *= observations.per_side(sizes > 0)
     position = spans(0 * longest, longest)
     count, expected = len(position), position_curve(settings, int(longest.max()))[position]
     columns = table(np.append(0, np.ones(count, int)), np.arange(count), count)
-    return Effects(
-        level, columns, np.arange(len(longest)).repeat(longest), expected, np.full(count, _POSITION_SD)
-    )
+    board = np.arange(len(longest)).repeat(longest)
+    return Effects(level, columns, board, expected, np.full(count, _POSITION_SD), is_relative=True)
 
 
 def sides(observations: Observations, settings: Settings) -> Effects | None:
@@ -111,10 +113,13 @@ def display_order(observations: Observations, weight: Floats, settings: Settings
     if not weight.any():
         return None
     attention = np.exp(position_curve(settings, int(observations.sizes.max())))
-    shown = table(observations.sizes, observations.entity, observations.entities)
-    times = shown.T @ weight
-    shown.data = attention.take(observations.positions)
-    values = np.log(ratios(shown.T @ weight, times, otherwise=1))
+    times, seen = np.zeros((2, observations.entities))
+    for piece in pieces(len(observations), len(observations.entity)):
+        each = weight[piece].repeat(observations.sizes[piece])
+        sides = slice(start := observations.starts[piece.start], start + len(each))
+        np.add.at(times, observations.entity[sides], each)
+        np.add.at(seen, observations.entity[sides], each * attention.take(observations.positions[sides]))
+    values = np.log(ratios(seen, times, otherwise=1))
     return Covariate(values, times > 0, _DISPLAY_SLOPE, _DISPLAY_SD, np.ones(len(values)))
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamrank.arrays import Floats, Ints, Mask, places_in
+from streamrank.arrays import Floats, Ints, places_in
 from streamrank.models.likelihood import table
 from streamrank.models.newton import Mode, solve
 from streamrank.models.posterior import Posterior
@@ -61,18 +61,16 @@ def _hessians(posterior: Posterior, place: Ints, size: int) -> Floats:
 
 
 def _centred_inverse(hessians: Floats, component: Ints, prior_precision: Floats) -> Floats:
-    together: Mask = component[:, :, None] == component[:, None, :]
-    size = together.sum(2)
+    together = 1.0 * (component[:, :, None] == component[:, None, :])
+    total = partial(np.einsum, "gij,gj->gi", together)
+    size = total(np.ones(component.shape))
     # Holding each component's mean changes no difference within it, and a prior need not hold it.
-    hessians += (
-        together * ((together * prior_precision[:, None, :]).sum(2) * (size > 1) / size**2)[:, :, None]
-    )
+    hessians += together * (total(prior_precision) * (size > 1) / size**2)[:, :, None]
     # The slight excess keeps a Hessian invertible under huge weights.
     hessians.reshape(len(hessians), -1)[:, :: hessians.shape[1] + 1] *= 1 + 1e-13
     covariance = np.linalg.inv(hessians)
-    with_mean = (covariance * together).sum(2) / size
-    of_mean = (together * with_mean[:, None, :]).sum(2) / size
-    variance: Floats = abs(covariance.diagonal(0, 1, 2) - 2 * with_mean + of_mean)
+    with_mean = np.einsum("gij,gij->gi", covariance, together) / size
+    variance: Floats = abs(covariance.diagonal(0, 1, 2) - 2 * with_mean + total(with_mean) / size)
     return variance
 
 
@@ -89,7 +87,8 @@ def _sampled(posterior: Posterior) -> Floats:
     squares, samples, more = np.zeros(posterior.entities), 0, 4
     while more > 0:
         noise = posterior.noise(partial(_random_signs, bits, more))
-        drawn = posterior.centred(solve(posterior, noise, 1e-3)[0][entities])
+        pulls = np.column_stack(list(map(posterior.without_shifts, noise.T)))
+        drawn = posterior.centred(solve(posterior, pulls, 1e-3)[0][entities])
         squares += ((drawn - own[:, None] * noise[entities]) ** 2).sum(1)
         samples += more
         variance: Floats = own * share + squares / samples

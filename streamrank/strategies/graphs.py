@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 # The better entity, then the worse.
 Edge = tuple[int, int]
@@ -14,6 +13,9 @@ Edge = tuple[int, int]
 def on_cycles(edges: Sequence[Edge]) -> set[Edge]:
     if len(edges) < 2:
         return set()
+    # It is slow to import, and few boards need it.
+    from scipy.sparse.csgraph import connected_components
+
     ends = np.array(edges).T
     graph = coo_array((np.ones(len(edges), bool), tuple(ends)), shape=(ends.max() + 1,) * 2)
     component = connected_components(graph, connection="strong")[1]
