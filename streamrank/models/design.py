@@ -103,10 +103,10 @@ class Design:
         logit, variance = posterior.design(mode.x).take(self.competitor), mode.variance.take(entity)
         score, information = np.zeros((2, len(entity)))
         if choices := self._choices(np.arange(len(entity)), len(entity)):
-            score, information = choices.move_to(logit, variance, np.ones(len(entity)))
-        for piece in pieces_of_pairs(len(self._duels.first)):
-            observation, first, second, share, part = (column[piece] for column in self._duels)
-            weight = part * self.weight.take(observation)
+            score[:], information[:] = choices.move_to(logit, variance, np.ones(len(entity)))
+        for piece in pieces_of_pairs(len((duels := self._duels).first)):
+            first, second, share = duels.first[piece], duels.second[piece], duels.score[piece]
+            weight = duels.weight[piece] * self.weight.take(duels.observation[piece])
             expected, _, curvature = expectation(logit, variance, first, second, weight)
             scale = 1 / mode.dispersion.take(posterior.entity_group.take(entity.take(first)))
             for side, sign in ((first, 1), (second, -1)):

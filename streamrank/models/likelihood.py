@@ -40,7 +40,7 @@ def attenuated_logit(gap: Floats, variance: Floats) -> tuple[Floats, Floats]:
 def expectation(
     logit: Floats, variance: Floats, first: Ints, second: Ints, games: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Of the wins of each pair's first: their mean, their variance were there no ties, and the mean's slope."""
+    """Of the first's wins: their mean, their variance were there no ties, and the mean's slope."""
     gap, slope = attenuated_logit(
         logit.take(first) - logit.take(second), variance.take(first) + variance.take(second)
     )
