@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from streamrank.arrays import Ints
+from streamrank.engine.requests import OpenRequests
 from streamrank.engine.state import BoardState
 from streamrank.memory import release_freed_memory
 from streamrank.messages import codec, kinds
@@ -13,6 +14,7 @@ from streamrank.messages.events import EVERY_BOARD, Broadcastable, Event
 from streamrank.messages.outputs import Reject
 from streamrank.store import digest, expiry, intake
 from streamrank.store.batch import EventBatch
+from streamrank.store.compaction import Compaction
 from streamrank.store.controls import AS_LOGGED, Query
 from streamrank.store.ledger import Ledger
 
@@ -57,11 +59,13 @@ class Fold:
         new: bool = False,
         only: str | None = None,
         keeps_offsets: bool = False,
+        compacts: bool = True,
     ) -> None:
         """`misplaced` gives the reason why a board does not belong here, or None if it does.
 
         Records are `new` if they come from a user and not from a log; see `codec.decode`.
         With `only`, it passes over the events of every other board.
+        Unless it `compacts` at once after an expiry, the caller takes the steps of `compact`.
         """
         self._new, self._wanted = new, None if only is None else {only, EVERY_BOARD}
         self.query, self.partition = query, partition
@@ -70,7 +74,10 @@ class Fold:
         # The offset after the last record.
         self.position = 0
         self._release_at = _RELEASE_EVERY
+        self._compacts = compacts
+        self._compaction: Compaction | None = None
         self._states: dict[str, BoardState] = {}
+        self._requests: dict[str, OpenRequests] = {}
         # The boards that were found to belong here.
         self._at_home: set[str] = set()
 
@@ -121,8 +128,24 @@ class Fold:
 
     def board(self, name: str) -> BoardState:
         if name not in self._states:
-            self._states[name] = BoardState(name, self.ledger, self.query, self.partition)
+            requests = self._requests.setdefault(name, OpenRequests(name))
+            self._states[name] = BoardState(name, self.ledger, self.query, self.partition, requests)
         return self._states[name]
+
+    @property
+    def needs_compaction(self) -> bool:
+        return self._compaction is not None or self.ledger.needs_compaction
+
+    def compact(self) -> None:
+        """One short step toward freeing what has expired. No ranking changes.
+
+        A thread that is working on a board goes on with the old ledger.
+        """
+        if self._compaction is None or self._compaction.is_spoilt:
+            self._compaction = Compaction(self.ledger)
+        if compacted := self._compaction.step():
+            self.ledger, self._compaction, self._states = compacted, None, {}
+            self._at_home.clear()
 
     def _apply(self, records: Sequence[bytes], offsets: Sequence[int], times: Sequence[int]) -> Folded:
         events, causes = codec.decode_all(records, new=self._new)
@@ -141,8 +164,9 @@ class Fold:
         batch = EventBatch.of(events, places, times)
         boards = set(batch.boards)
         if self._misplaced and not boards <= self._at_home:
-            batch = self._without_strays(events, batch, self._misplaced, causes)
-            boards = set(batch.boards)
+            kept = self._without_strays(events, batch, boards, self._misplaced, causes)
+            if kept is not batch:
+                batch, boards = kept, set(kept.boards)
         folded = self._append(batch, boards, causes)
         if causes:
             for offset, cause in sorted(causes.items()):
@@ -165,6 +189,8 @@ class Fold:
                 return folded
             if not self.ledger.knows(batch.identities[0]):
                 return self._expire(batch)
+        while intake.must_compact_first(self.ledger, batch, boards):
+            self.compact()
         late = expiry.too_late(self.ledger, batch) if self.ledger.horizons else []
         timely = batch.only(sorted(set(range(len(batch.kinds))).difference(late))) if late else batch
         folded.repeats = len(late) + intake.append(
@@ -173,36 +199,33 @@ class Fold:
         for index in late:
             self.ledger.note_offset(batch.boards[index], batch.offsets[index])
         for index, request in batch.requests.items():
-            if (state := self._states.get(batch.boards[index])) and state.requests.open.pop(request, None):
+            if (requests := self._requests.get(batch.boards[index])) and requests.open.pop(request, None):
                 folded.closed.append(request)
         return folded
 
     def _expire(self, batch: EventBatch) -> Folded:
-        """A thread that is working on a board goes on with its old state, from before the expiry."""
-        board, before = batch.boards[0], self.ledger
+        board = batch.boards[0]
         named = self.names() if board == EVERY_BOARD else list(filter(self.has, [board]))
-        with before.lock:
-            self.ledger = expiry.expire(before, batch)
+        with self.ledger.lock:
+            expiry.expire(self.ledger, batch)
             intake.append(self.ledger, batch, {board}, {})
-        if self.ledger is not before:
-            self._at_home.clear()
         ended = [name for name in named if not self.has(name)]
         for name in ended:
             self._states.pop(name, None)
-        for name in [board] if self.ledger is before else list(self._states):
-            if (state := self._states.pop(name, None)) and (self.has(name) or state.requests.open):
-                self.board(name).requests = state.requests
+            self._requests.pop(name, None)
+        while self._compacts and self.needs_compaction:
+            self.compact()
         return Folded({board}, ended=ended)
 
     def _without_strays(
         self,
         events: list[Event],
         batch: EventBatch,
+        boards: set[str],
         misplaced: Callable[[str], str | None],
         causes: dict[int, str],
     ) -> EventBatch:
         """Adds the reason for each stray to `causes`, by its offset."""
-        boards = set(batch.boards)
         newcomers = {board: misplaced(board) for board in boards - self._at_home - {EVERY_BOARD}}
         self._at_home.update(board for board, cause in newcomers.items() if not cause)
         if boards <= self._at_home:

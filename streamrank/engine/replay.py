@@ -48,6 +48,7 @@ def new_fold(
     *,
     only: str | None = None,
     keeps_offsets: bool = False,
+    compacts: bool = True,
 ) -> Fold:
     @lru_cache(maxsize=2**16)
     def misplaced(board: str) -> str | None:
@@ -67,6 +68,7 @@ def new_fold(
         misplaced=None if takes_any_board else misplaced,
         only=only,
         keeps_offsets=keeps_offsets,
+        compacts=compacts,
     )
 
 

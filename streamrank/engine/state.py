@@ -57,12 +57,18 @@ class BoardState:
     __slots__ = ("_derived", "_ledger", "_partition", "_query", "_size", "_view", "name", "requests")
 
     def __init__(
-        self, name: str, ledger: Ledger, query: Query, partition: int, view: str | None = None
+        self,
+        name: str,
+        ledger: Ledger,
+        query: Query,
+        partition: int,
+        requests: OpenRequests,
+        view: str | None = None,
     ) -> None:
         self._view = view
         self.name, self._ledger, self._query, self._partition = name, ledger, query, partition
         self._size = BoardSize(ledger, name)
-        self.requests = OpenRequests(name)
+        self.requests = requests
         self._derived: _Derived | None = None
 
     @property
@@ -123,7 +129,8 @@ class BoardState:
 
     def filtered(self, where: Mapping[str, str | tuple[str, ...]], view: str | None = None) -> "BoardState":
         """The board with only the votes that have those tags."""
-        return BoardState(self.name, self._ledger, self._query._replace(where=where), self._partition, view)
+        query = self._query._replace(where=where)
+        return BoardState(self.name, self._ledger, query, self._partition, OpenRequests(self.name), view)
 
     def propose(
         self, limit: int, most_open: int = _MOST_OPEN_REQUESTS, pool: str | None = None

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 from math import inf
 
 from streamrank.engine.fold import Fold
@@ -49,7 +49,9 @@ class Backlog:
         return bool(self._changed[lane] or (lane == LIGHT and is_due))
 
     def add(self, boards: Collection[str]) -> None:
-        self._changed[LIGHT].update(dict.fromkeys(boards))
+        changed = self._changed[LIGHT]
+        for board in filterfalse(changed.__contains__, boards):
+            changed[board] = None
         self._latest += boards
 
     def recheck_all(self) -> None:

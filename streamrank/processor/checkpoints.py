@@ -45,8 +45,7 @@ class Checkpoints:
         self._log, self._fold, self.outbox = log, fold, outbox
         self._snapshots = snapshot.Snapshots(fold.ledger)
         self._chain: list[bytes] = []
-        # The boards named since the last checkpoint, and the position that it covers.
-        self.changed: set[str] = set()
+        # The position that the last checkpoint covers.
         self.position = 0
 
     @property
@@ -82,15 +81,9 @@ class Checkpoints:
         """Queues a checkpoint, with its manifest last."""
         replaced: list[bytes] = []
         if self.is_outdated:
-            self._snapshots, self.changed = (
-                snapshot.Snapshots(self._fold.ledger),
-                set(self._fold.ledger.boards),
-            )
+            self._snapshots = snapshot.Snapshots(self._fold.ledger)
             replaced, self._chain = self._chain, []
-        delta, head = (
-            memoryview(self._snapshots.delta(self.changed)),
-            self._chain[-1] if self._chain else _NO_CHUNK,
-        )
+        delta, head = memoryview(self._snapshots.delta()), self._chain[-1] if self._chain else _NO_CHUNK
         chunks: list[Record] = []
         for start in range(0, len(delta), _CHUNK_BYTES):
             ends_delta = start + _CHUNK_BYTES >= len(delta)
@@ -98,7 +91,7 @@ class Checkpoints:
             chunk = b"".join([head, bytes([ends_delta]), memoryview(packed)])
             self._chain.append(head := xxh3_128_digest(chunk))
             chunks.append((head, chunk))
-        self.changed, self.position = set(), self._fold.position
+        self.position = self._fold.position
         manifest = _Manifest(_VERSION, self._log.partitions, self.position, identity, head)
         self.outbox.add(Topic.CHECKPOINTS, chunks)
         self.outbox.add(Topic.CHECKPOINTS, [(MANIFEST_KEY, _sealed(msgspec.json.encode(manifest)))])

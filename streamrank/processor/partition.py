@@ -36,7 +36,7 @@ _RELEASE_EVERY = 50_000
 class Partition:
     def __init__(self, log: Log, number: int, tuning: Tuning, threads: Threads | None = None) -> None:
         self.number, self._log, self._tuning = number, log, tuning
-        self.fold = new_fold(log, number)
+        self.fold = new_fold(log, number, compacts=False)
         self._outputs, self._lanes = Outputs(log, number), Lanes(threads or Threads())
         self.publisher = Publisher(self.fold, self._outputs, self._lanes)
         self.proposer = Proposer(self.fold, Outbox(self._outputs), self._lanes, tuning.request_seconds)
@@ -127,6 +127,7 @@ class Partition:
         return took
 
     async def checkpoint(self, *, final: bool = False) -> None:
+        await self._compact()
         await self._save(1 if final or self._checkpoints.is_outdated else self._tuning.checkpoint_records)
 
     async def inspect(self, *, thoroughly: bool) -> None:
@@ -205,7 +206,13 @@ class Partition:
 
     async def _keep_progress(self) -> None:
         """A long replay saves as it goes, so that a crash does not waste it."""
+        await self._compact()
         await self._save(10 * self._tuning.checkpoint_records)
+
+    async def _compact(self) -> None:
+        while self.fold.needs_compaction:
+            self.fold.compact()
+            await asyncio.sleep(0)
 
     async def _fold(self, batch: Batch, start: int = 0) -> None:
         for first in range(start, len(batch.offsets), _FOLDED_AT_ONCE):
@@ -218,7 +225,6 @@ class Partition:
         folded = self.fold.apply(batch.values, batch.offsets, batch.times)
         first = self._identity.first if self._identity else Landmark.of(batch, 0)
         self._identity = Identity(first, Landmark.of(batch, -1))
-        self._checkpoints.changed |= folded.boards
         if folded.rejects:
             rejects, strays = sort_out(self._log, batch, folded.rejects)
             self.rejects.add(rejects, self._identity)
@@ -242,6 +248,8 @@ class Partition:
         async with self._saving:
             if self._identity and self._has_tables and self.fold.position - checkpoints.position >= worth_it:
                 await self._check_identity()
+                # No checkpoint may hold what an expiry has dropped, and one may have come meanwhile.
+                await self._compact()
                 checkpoints.save(self._identity)
             # These go first: unlike rankings, a start from the checkpoint cannot find that they are due.
             await self.forwarder.flush()

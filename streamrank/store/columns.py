@@ -1,9 +1,9 @@
-"""Append-only columns of numbers."""
+"""Append-only columns of numbers and texts."""
 
 import struct
 from array import array
-from collections.abc import Reversible, Sequence
-from itertools import islice
+from collections.abc import Iterable, Reversible, Sequence
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from streamrank.arrays import Ints
 
 T = TypeVar("T")
 _FEW = 50
+_WIDTHS = "BHIq"
 
 # `array` takes a type argument at run time only from Python 3.12.
 if TYPE_CHECKING:
@@ -29,6 +30,27 @@ class Column(_Array):
     def take(self, indexes: Ints) -> NDArray[Any]:
         """An index past the end gives the last number."""
         return np.frombuffer(self, self.typecode).take(indexes, mode="clip")
+
+    def view(self) -> NDArray[Any]:
+        """The column cannot grow while this is kept."""
+        return np.frombuffer(self, self.typecode)
+
+    def extended(self, items: Sequence[int] | Ints) -> "Column":
+        """Itself with the items added, or a wider copy if one of them needs it. None is negative."""
+        if not isinstance(items, np.ndarray) and len(items) > _FEW:
+            items = (
+                np.arange(items.start, items.stop, items.step) if type(items) is range else np.array(items)
+            )
+        largest = int(items.max(initial=0)) if isinstance(items, np.ndarray) else max(items, default=0)
+        column = self
+        if largest >> 8 * self.itemsize:
+            column = Column(next(code for code in _WIDTHS if not largest >> 8 * array(code).itemsize))
+            column.add_array(self.view())
+        if isinstance(items, np.ndarray):
+            column.add_array(items)
+        else:
+            column.extend(items)
+        return column
 
     def add(self, items: Sequence[Any]) -> None:
         """For many items `extend` takes twice as long as packing them first."""
@@ -69,6 +91,9 @@ class OptionalColumn:
     def __getitem__(self, index: int) -> Any:
         return self._values[index] if index < len(self._values) else self.default
 
+    def reset(self, indexes: Ints) -> None:
+        self._values.view()[indexes] = self.default
+
     def slice(self, start: int, end: int) -> list[Any]:
         stored = self._values[start:end].tolist()
         return stored + [self.default] * (end - start - len(stored))
@@ -92,6 +117,31 @@ class OptionalColumn:
         else:
             values.extend(values[-1:] * (length - len(values)))
         return values
+
+
+class Texts:
+    """Strings by index, without an object for each."""
+
+    def __init__(self) -> None:
+        self._data, self._ends = bytearray(), Column("I", [0])
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, index: int) -> str:
+        return self._data[self._ends[index] : self._ends[index + 1]].decode()
+
+    def take(self, indexes: Iterable[int]) -> list[str]:
+        data, ends = self._data, self._ends
+        return [data[ends[index] : ends[index + 1]].decode() for index in indexes]
+
+    def since(self, start: int) -> list[str]:
+        return self.take(range(start, len(self)))
+
+    def add(self, texts: Sequence[str]) -> None:
+        encoded = list(map(str.encode, texts))
+        self._ends = self._ends.extended([*accumulate(map(len, encoded), initial=len(self._data))][1:])
+        self._data += b"".join(encoded)
 
 
 def newest(items: Reversible[T], wanted: int) -> list[T]:

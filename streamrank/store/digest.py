@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from streamrank.arrays import Ints, spans
 from streamrank.messages import kinds
 from streamrank.messages.events import EVERY_BOARD
+from streamrank.store.boards import BoardRows
 from streamrank.store.controls import AS_LOGGED, Controls, shared_spending_rows
 from streamrank.store.keys import KEY_BYTES, NO_KEY
-from streamrank.store.ledger import BoardRows, Ledger
+from streamrank.store.ledger import Hashed, Ledger
 from streamrank.store.symbols import HASH, text_hash
 
 # Chained in blocks, so that a checkpoint can hold the state and a new vote costs one block at most.
@@ -31,6 +32,7 @@ _MENTION = np.dtype([("name", HASH), ("mark", "<u2")])
 _STAMP = np.dtype([("key", f"V{KEY_BYTES}"), ("appended", "<i8"), ("time", "<i8"), ("features", "u1")])
 _FEATURE = np.dtype([("name", HASH), ("a", "<f8"), ("b", "<f8")])
 _EVENTS_AT_ONCE = 50_000
+_NOTHING_HASHED = (0, bytes(32), bytes(32))
 
 # Items of one kind, and how many each row has.
 _Part = tuple[NDArray[Any], NDArray[Any]]
@@ -43,9 +45,12 @@ def digests_and_seals(ledger: Ledger, boards: Sequence[str]) -> list[tuple[str, 
         for track in tracks:
             if len(track.rows) >= _BLOCK_EVENTS:
                 _absorb(ledger, track)
+        states = [_hashed(ledger, track) for track in tracks]
         *own, (shared, shared_stamps) = (
-            (sha256(track.hashed[1] + block).digest() if block else track.hashed[1], track.hashed[2] + stamps)
-            for track, block, stamps in zip(tracks, *_next_blocks(ledger, tracks), strict=True)
+            (sha256(chain + block).digest() if block else chain, seal + stamps)
+            for (_, chain, seal), block, stamps in zip(
+                states, *_next_blocks(ledger, tracks, states), strict=True
+            )
         )
         shared_seal, spending = sha256(shared_stamps).digest(), shared_spending_rows(ledger)
         found = []
@@ -95,21 +100,31 @@ def catch_up(ledger: Ledger, board: str) -> None:
     _absorb(ledger, ledger.boards[board])
 
 
+def _hashed(ledger: Ledger, track: BoardRows) -> Hashed:
+    return ledger.hashed.get(track.number, _NOTHING_HASHED)
+
+
 def _absorb(ledger: Ledger, track: BoardRows) -> None:
-    while len(track.rows) - track.hashed[0] >= _BLOCK_EVENTS:
+    while True:
         with ledger.lock:
-            done, digest, seal = track.hashed
-            block, stamps = map(next, _next_blocks(ledger, [track]))
-            track.hashed = (
+            done, digest, seal = state = _hashed(ledger, track)
+            if len(track.rows) - done < _BLOCK_EVENTS:
+                return
+            block, stamps = map(next, _next_blocks(ledger, [track], [state]))
+            ledger.hashed[track.number] = (
                 done + _BLOCK_EVENTS,
                 sha256(digest + block).digest(),
                 sha256(seal + stamps).digest(),
             )
 
 
-def _next_blocks(ledger: Ledger, tracks: Sequence[BoardRows]) -> tuple[Iterator[bytes], Iterator[bytes]]:
+def _next_blocks(
+    ledger: Ledger, tracks: Sequence[BoardRows], states: Sequence[Hashed]
+) -> tuple[Iterator[bytes], Iterator[bytes]]:
     """The block after those hashed, for each track and each hash. Small boards are far cheaper together."""
-    pieces = [track.rows[track.hashed[0] : track.hashed[0] + _BLOCK_EVENTS] for track in tracks]
+    pieces = [
+        track.rows[done : done + _BLOCK_EVENTS] for track, (done, _, _) in zip(tracks, states, strict=True)
+    ]
     rows = np.frombuffer(b"".join(pieces), np.uint32).astype(np.int64)
     counts, row_kinds = np.array([len(piece) for piece in pieces]), ledger.kind.take(rows)
     boundaries = np.append(0, counts.cumsum())
@@ -195,7 +210,7 @@ def _mentions(
     ledger: Ledger, tracks: Sequence[BoardRows], counts: Ints, starts: Ints, sizes: Ints
 ) -> np.ndarray:
     places = spans(starts, sizes)
-    members, names = ledger.members.take(places), [track.entities.hashes() for track in tracks]
+    members, names = ledger.members.take(places), list(map(ledger.entities.hashes, tracks))
     if len(names) > 1:
         known = np.array([len(hashes) // HASH.itemsize for hashes in names])
         members = members + (known.cumsum() - known).repeat(counts).repeat(sizes)

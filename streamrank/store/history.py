@@ -29,7 +29,7 @@ class History:
         ledger = self._ledger
         with ledger.lock:
             own = ledger.boards[self._board]
-            row, names = own.rows[place], own.entities.texts
+            row, names = own.rows[place], ledger.entities.names(own)
             entities = [names[member] for member in ledger.members[ledger.bound[row] : ledger.bound[row + 1]]]
             return Logged(
                 ledger.kind[row],
@@ -42,7 +42,8 @@ class History:
     @property
     def names(self) -> list[str]:
         """Every entity ever mentioned."""
-        return self._ledger.boards[self._board].entities.texts[:]
+        with self._ledger.lock:
+            return self._ledger.entities.names(self._ledger.boards[self._board])[:]
 
     def kinds(self, start: int) -> list[int]:
         return [self._ledger.kind[row] for row in self._ledger.boards[self._board].rows[start:]]

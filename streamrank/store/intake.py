@@ -1,9 +1,7 @@
 """Appends a batch to a ledger, without its repeats, its conflicts, and entities past a board's limit."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, repeat
-from operator import getitem
-from typing import Any
+from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,26 +11,19 @@ from streamrank.messages import kinds, limits
 from streamrank.store.batch import NO_TIME, EventBatch
 from streamrank.store.keys import keys_of
 from streamrank.store.ledger import LINK, Ledger
-from streamrank.store.symbols import HASH, text_hash
+from streamrank.store.symbols import HASH, name_hashes
 
-_MOST_HASHES = 2**16
 # Rows are numbered in 32 bits.
 _MOST_ROWS = 2**32 - 2
 # Starts the reason for rejecting an event that names one entity too many.
 FULL_BOARD = "a board holds at most"
 
 
-class _Hashes(dict[str, bytes]):
-    """Of the names clicked lately. Three times as quick as `lru_cache` once they outgrow the processor's."""
-
-    def __missing__(self, name: str) -> bytes:
-        if len(self) >= _MOST_HASHES:
-            self.clear()
-        self[name] = found = text_hash(name)
-        return found
-
-
-_CLICKED = _Hashes()
+def must_compact_first(ledger: Ledger, batch: EventBatch, boards: set[str]) -> bool:
+    """Whether entities that have expired could count toward a board's limit."""
+    if not ledger.dead_rows or _has_room(ledger, batch, boards):
+        return False
+    return any(ledger.boards[board].has_gaps for board in boards & ledger.boards.keys())
 
 
 def append(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> int:
@@ -40,19 +31,23 @@ def append(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int
     if ledger.size + len(batch.kinds) > _MOST_ROWS:
         raise StreamrankError(f"a partition holds at most {_MOST_ROWS:,} events that have not expired")
     with ledger.lock:
-        if ledger.has_at_most(limits.ENTITIES_PER_BOARD - len(batch.names), boards):
+        if _has_room(ledger, batch, boards):
             return _take(ledger, batch, boards, causes)
         if len(batch.kinds) > 1:
             return sum(append(ledger, each, set(each.boards), causes) for each in batch.halves())
         own = ledger.boards[batch.boards[0]]
         if (
-            len(own.entities) + sum(own.entities.find(name) < 0 for name in batch.names)
+            len(own.entities) + sum(ledger.entities.find(own, name) < 0 for name in batch.names)
             <= limits.ENTITIES_PER_BOARD
         ):
             return _take(ledger, batch, boards, causes)
-        own.offset = batch.offsets[0]
-        causes[own.offset] = f"{FULL_BOARD} {limits.ENTITIES_PER_BOARD:,} entities"
+        ledger.boards.offset[own.number] = batch.offsets[0]
+        causes[batch.offsets[0]] = f"{FULL_BOARD} {limits.ENTITIES_PER_BOARD:,} entities"
         return 0
+
+
+def _has_room(ledger: Ledger, batch: EventBatch, boards: set[str]) -> bool:
+    return ledger.has_at_most(limits.ENTITIES_PER_BOARD - len(batch.names), boards)
 
 
 def _take(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> int:
@@ -71,7 +66,8 @@ def _take(ledger: Ledger, batch: EventBatch, boards: set[str], causes: dict[int,
     _write(again, batch.only(list(known)), boards)
     for place, (index, row) in enumerate(known.items()):
         board, offset = batch.boards[index], batch.offsets[index]
-        ledger.boards[board].offset = max(ledger.boards[board].offset, offset)
+        offsets, number = ledger.boards.offset, ledger.boards[board].number
+        offsets[number] = max(offsets[number], offset)
         if again.content(board, place) == ledger.content(board, row):
             repeats += 1
         else:
@@ -105,11 +101,14 @@ def _write(ledger: Ledger, batch: EventBatch, boards: set[str]) -> None:
         marks[list(batch.marks)] = list(batch.marks.values())
         ledger.marks.load(len(ledger.members), marks.tobytes())
     ledger.kind.add(batch.kinds)
-    ledger.bound.add(_bounds(ledger.bound.pop(), batch.sizes))
+    ledger.bound = ledger.bound.extended(_ends(len(ledger.members), batch.sizes))
     ledger.answers_request.frombytes(bytes(len(batch.kinds)))
     for index in batch.requests:
         ledger.answers_request[first + index] = 1
-    _attach(ledger, batch, len(boards) == 1, range(first, ledger.size), _as_of(batch, appended))
+    if len(boards) == 1:
+        _attach_to_one(ledger, batch, first, _as_of(batch, appended))
+    else:
+        _attach(ledger, batch, first)
     if batch.judges:
         ledger.judge.write(first, ledger.judges.numbered(batch.judges))
     if batch.tags:
@@ -124,14 +123,12 @@ def _write(ledger: Ledger, batch: EventBatch, boards: set[str]) -> None:
         _write_actions(ledger, batch, first)
     for index, detail in batch.details.items():
         ledger.details[first + index] = detail
-        if batch.kinds[index] in kinds.CONTROLS:
-            ledger.boards[batch.boards[index]].control_rows.append(first + index)
 
 
-def _bounds(start: int, sizes: list[int]) -> Sequence[int]:
+def _ends(start: int, sizes: list[int]) -> Sequence[int]:
     if (size := sizes[0]) and sizes[-1] == size and sizes.count(size) == len(sizes):
-        return range(start, start + size * len(sizes) + 1, size)
-    return [*accumulate(sizes, initial=start)]
+        return range(start + size, start + size * len(sizes) + 1, size)
+    return [*accumulate(sizes, initial=start)][1:]
 
 
 def _as_of(batch: EventBatch, appended: Sequence[int]) -> Sequence[int]:
@@ -142,40 +139,34 @@ def _as_of(batch: EventBatch, appended: Sequence[int]) -> Sequence[int]:
     return [first if first != NO_TIME else own if own != NO_TIME else -NO_TIME for first, own in times]
 
 
-def _attach(ledger: Ledger, batch: EventBatch, is_one_board: bool, rows: range, as_of: Sequence[int]) -> None:
+def _attach(ledger: Ledger, batch: EventBatch, first: int) -> None:
     """Gives the rows to their boards, which number the entities mentioned."""
-    boards = ledger.boards
-    if is_one_board:
-        own = boards[batch.boards[0]]
-        own.rows.add(rows)
-        own.offset = batch.offsets[-1]
-        own.mentions += batch.mentions
-        if as_of:
-            own.as_of = max(own.as_of, max(as_of))
-        members = own.entities.numbered_in_bulk(batch.names)
-        return ledger.add_members(members if batch.codes is None else np.take(members, batch.codes))
-    tables = []
-    for board, row, offset, size, time in zip(
-        batch.boards, rows, batch.offsets, batch.sizes, as_of or repeat(-NO_TIME), strict=False
-    ):
-        own = boards[board]
-        own.rows.append(row)
-        own.offset = offset
-        own.mentions += size
-        if time > own.as_of:
-            own.as_of = time
-        tables.append(own.entities.table)
-    names = batch.names
-    if None not in tables:
-        each_mention: Iterator[Any] = chain.from_iterable(map(repeat, tables, batch.sizes))
-        return ledger.add_members(list(map(getitem, each_mention, names)))
-    numbers: list[int] = []
-    for board, table, end, size in zip(
-        batch.boards, tables, accumulate(batch.sizes), batch.sizes, strict=True
-    ):
-        some = names[end - size : end]
-        numbers += boards[board].entities.numbered(some) if table is None else map(table.__getitem__, some)
-    return ledger.add_members(numbers)
+    owners = ledger.boards.numbers_of(batch.boards)
+    ledger.board = ledger.board.extended(owners)
+    ledger.members = ledger.members.extended(
+        ledger.entities.numbered(owners.repeat(batch.sizes), batch.names)
+    )
+    np.maximum.at(ledger.boards.offset.view(), owners, np.array(batch.offsets))
+    ledger.attach(np.arange(first, ledger.size))
+
+
+def _attach_to_one(ledger: Ledger, batch: EventBatch, first: int, times: Sequence[int]) -> None:
+    """As `_attach`, at a tenth of the cost for a single event."""
+    boards, count = ledger.boards, len(batch.kinds)
+    own = boards[batch.boards[0]]
+    ledger.board = ledger.board.extended([own.number] if count == 1 else np.full(count, own.number))
+    members = ledger.entities.numbered_on(own, batch.names)
+    ledger.members = ledger.members.extended(
+        members if batch.codes is None else np.take(members, batch.codes)
+    )
+    boards.offset[own.number] = batch.offsets[-1]
+    own.rows.add(range(first, ledger.size))
+    boards.mentions[own.number] += batch.mentions
+    if times:
+        boards.as_of[own.number] = max(boards.as_of[own.number], max(times))
+    for index in batch.details:
+        if batch.kinds[index] in kinds.CONTROLS:
+            own.add_control(first + index)
 
 
 def _write_features(ledger: Ledger, batch: EventBatch, first: int) -> None:
@@ -189,7 +180,7 @@ def _write_actions(ledger: Ledger, batch: EventBatch, first: int) -> None:
     impressions, entities, actions = zip(*batch.actions.values(), strict=True)
     links = np.empty(len(entities), LINK)
     links["impression"] = keys_of(impressions).view(LINK["impression"])
-    links["entity"] = np.frombuffer(b"".join(map(_CLICKED.__getitem__, entities)), HASH)
+    links["entity"] = np.frombuffer(name_hashes(entities), HASH)
     if any(actions):
         ledger.action.write(len(ledger.click_rows), ledger.actions.numbered(actions))
     ledger.links += links.tobytes()

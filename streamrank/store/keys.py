@@ -1,4 +1,4 @@
-"""The id index: finds an event's row from a 96-bit hash of its identity, in about 20 bytes an event."""
+"""Finds a row from a 96-bit key, such as the hash of an event's identity, in about 20 bytes a row."""
 
 import struct
 from collections.abc import Iterable, Sequence
@@ -11,7 +11,7 @@ from streamrank.arrays import Ints, Mask
 
 KEY_BYTES = 12
 NO_KEY = bytes(KEY_BYTES)
-_KEY = np.dtype([("head", "<u8"), ("tail", "<u4")])
+KEY = np.dtype([("head", "<u8"), ("tail", "<u4")])
 _head_of = struct.Struct("<Q").unpack_from
 _VECTORISE_FROM = 100
 # The last few keys of a batch are quicker one by one.
@@ -28,7 +28,7 @@ def key_of(identity: str) -> bytes:
 
 def keys_of(identities: Iterable[str]) -> NDArray[np.void]:
     digests = b"".join(map(xxh3_128_digest, map(str.encode, identities)))
-    return np.frombuffer(digests, np.uint32).reshape(-1, 4)[:, :3].copy().view(_KEY).ravel()
+    return np.frombuffer(digests, np.uint32).reshape(-1, 4)[:, :3].copy().view(KEY).ravel()
 
 
 class KeyIndex:
@@ -38,15 +38,20 @@ class KeyIndex:
         self._keys = bytearray()
         self.count = 0
         self._slots = np.zeros(0, np.uint32)
-        self._reserve(0)
+        self.reserve(0)
 
     def add(self, identities: Sequence[str | None], first_row: int) -> dict[int, int]:
         """For each identity already known, its index and row. The others take the rows from `first_row`."""
         if not any(identities):
             return {}
-        self._reserve(len(identities))
         if len(identities) >= _VECTORISE_FROM:
-            return self._add_many(identities, first_row)
+            keys = keys_of(filter(None, identities))
+            if len(keys) < len(identities):
+                keys, given = np.zeros(len(identities), KEY), keys
+                keys[np.flatnonzero(list(map(bool, identities)))] = given
+            rows, is_new = self.add_keys(keys, first_row)
+            return dict(zip(np.flatnonzero(~is_new).tolist(), rows[~is_new].tolist(), strict=True))
+        self.reserve(len(identities))
         known: dict[int, int] = {}
         row = first_row
         for index, identity in enumerate(identities):
@@ -61,15 +66,38 @@ class KeyIndex:
             row += 1
         return known
 
+    def add_keys(self, keys: NDArray[np.void], first_row: int) -> tuple[Ints, Mask]:
+        """The row of each, and whether it is new. Zeros are no key, and always take a new row."""
+        keys, rows, is_new = (
+            keys.view(KEY),
+            np.arange(first_row, first_row + len(keys)),
+            np.ones(len(keys), bool),
+        )
+        if not len(keyed := np.flatnonzero(keys["head"] | keys["tail"])):
+            return rows, is_new
+        self.reserve(len(keyed))
+        # Every key is given a row at first, so that repeats among them meet in the table.
+        self._store(first_row, keys.tobytes())
+        claims = rows.take(keyed) + 1
+        slots = self._probe(keys if len(keyed) == len(keys) else keys.take(keyed), claims)
+        is_new[keyed] = has_won = self._slots.take(slots) == claims
+        self.count += int(np.count_nonzero(has_won))
+        if not has_won.all():
+            rows = first_row + is_new.cumsum() - 1
+            self._slots[slots[has_won]] = rows[keyed[has_won]] + 1
+            self._keys[first_row * KEY_BYTES :] = keys[is_new].tobytes()
+            rows[keyed] = self._slots.take(slots) - 1
+        return rows, is_new
+
     def find(self, key: bytes) -> int | None:
-        self._reserve(0)
+        self.reserve(0)
         occupant: int = self._view[self._slot_of(key)]
         return occupant - 1 if occupant else None
 
     def find_all(self, keys: NDArray[np.void]) -> Ints:
         """The row of each key, or -1."""
-        self._reserve(0)
-        return self._slots[self._probe(np.ascontiguousarray(keys).view(_KEY))].astype(np.int64) - 1
+        self.reserve(0)
+        return self._slots[self._probe(np.ascontiguousarray(keys).view(KEY))].astype(np.int64) - 1
 
     def of_rows(self, rows: Ints) -> NDArray[np.void]:
         """Zeros for a row without a key."""
@@ -77,18 +105,6 @@ class KeyIndex:
         keys = stored.take(rows, mode="clip")
         keys[rows >= len(stored)] = NO_KEY
         return keys
-
-    def take_over(self, source: "KeyIndex", rows: Ints, first_row: int) -> None:
-        """The rows from `first_row` get the keys of those rows of the source, which may be this index."""
-        keys = source.of_rows(rows).view(_KEY)
-        if not len(keyed := np.flatnonzero(keys["head"] | keys["tail"])):
-            return
-        if source is self:
-            self._reserve(0)
-            self._slots[self._probe(keys[keyed])] = first_row + 1 + keyed
-            self._store(first_row, keys.tobytes())
-        else:
-            self.load(first_row, keys.tobytes())
 
     def erase(self, rows: Ints) -> None:
         """Their slots stay taken until the table next grows, so that the keys behind them are still found."""
@@ -139,44 +155,22 @@ class KeyIndex:
             found[waiting] = slots = (slots.take(moving) + 1) & (len(table) - 1)
         occupants = table.take(found).astype(np.int64)
         unsure = np.flatnonzero(occupants != (0 if claims is None else claims))
-        unsure = unsure[words.view(_KEY).take(occupants[unsure] - 1) != keys[unsure]]
-        for index in np.union1d(waiting, unsure).tolist():
+        stored, sought = words.view(KEY).take(occupants.take(unsure) - 1), keys.take(unsure)
+        unsure = unsure[(stored["head"] != sought["head"]) | (stored["tail"] != sought["tail"])]
+        for index in sorted({*waiting.tolist(), *unsure.tolist()}):
             found[index] = slot = self._slot_of(keys[index].tobytes())
             if claims is not None and not self._view[slot]:
                 self._view[slot] = int(claims[index])
         return found
 
-    def _claim(self, keys: NDArray[np.void], rows: Ints) -> tuple[Ints, Mask]:
-        """Each key's slot, and whether its row won it. The keys must be stored at those rows already."""
-        slots = self._probe(keys, claims=rows + 1)
-        return slots, self._slots[slots] == rows + 1
-
-    def _add_many(self, identities: Sequence[str | None], first_row: int) -> dict[int, int]:
-        keyed = keys_of(filter(None, identities))
-        has_key = np.arange(len(keyed))
-        if len(keyed) < len(identities):
-            has_key = np.flatnonzero(list(map(bool, identities)))
-        keys = np.zeros(len(identities), f"V{KEY_BYTES}")
-        keys[has_key] = keyed.view(keys.dtype)
-        # Every key is given a row at first, so that repeats within the batch meet in the table.
-        self._store(first_row, keys.tobytes())
-        slots, is_new = self._claim(keyed, has_key + first_row)
-        self.count += int(is_new.sum())
-        if is_new.all():
-            return {}
-        repeats = has_key[~is_new]
-        self._slots[slots[is_new]] = first_row + 1 + has_key[is_new] - (~is_new).cumsum()[is_new]
-        self._keys[first_row * KEY_BYTES :] = np.delete(keys, repeats).tobytes()
-        return dict(zip(repeats.tolist(), (self._slots[slots[~is_new]] - 1).tolist(), strict=True))
-
-    def _reserve(self, more: int) -> None:
+    def reserve(self, more: int) -> None:
         if self.count + more < _MAX_LOAD * len(self._slots):
             return
         bits = max(4, int((self.count + more) / _MAX_LOAD + 1).bit_length())
         self._shift = 64 - bits
         self._slots = np.zeros(1 << bits, np.uint32)
         self._view = self._slots.data
-        stored = np.frombuffer(self._keys, _KEY)
+        stored = np.frombuffer(self._keys, KEY)
         rows = np.flatnonzero(stored["head"] | stored["tail"])
         # In order of home slot, each key lies at its home or just after the key before it.
         packed = self._homes(stored["head"][rows]) << 32 | (rows + 1)

@@ -4,8 +4,6 @@ All boards share the columns, so a batch costs the same however many boards it t
 costs little, and a checkpoint is just the rows since the last one.
 """
 
-import struct
-from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from threading import RLock
@@ -15,44 +13,20 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from streamrank.arrays import Floats, Ints, grouped, spans
+from streamrank.arrays import Floats, Ints, Mask, grouped, spans
 from streamrank.messages import kinds
 from streamrank.messages.events import EVERY_BOARD, judge_hash
 from streamrank.messages.settings import Settings
 from streamrank.store.batch import NO_TIME
+from streamrank.store.boards import Boards, Entities, rows_of
 from streamrank.store.columns import Column, OptionalColumn
 from streamrank.store.keys import KEY_BYTES, KeyIndex, key_of
-from streamrank.store.symbols import HASH, Entities, Symbols
+from streamrank.store.symbols import HASH, Symbols
 from streamrank.store.tags import TagIndex, labels
 
 LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", HASH)])
-_NOTHING_HASHED = (0, bytes(32), bytes(32))
-
-
-class BoardRows:
-    """One board's part of the ledger."""
-
-    __slots__ = ("as_of", "control_rows", "entities", "found_ids", "hashed", "mentions", "offset", "rows")
-
-    def __init__(self) -> None:
-        self.rows = Column("I")
-        # Those of the rows that are settings or retractions.
-        self.control_rows = array("I")
-        self.entities = Entities()
-        self.mentions = 0
-        # The last record that named the board, accepted or not.
-        self.offset = -1
-        # The latest append time among the rows.
-        self.as_of = -NO_TIME
-        # How many rows the digest and the seal have absorbed for good, and their states there.
-        self.hashed = _NOTHING_HASHED
-        # A cache: how many of the ids that `*` retractions name were looked up here, and the rows found.
-        self.found_ids: tuple[int, dict[str, int]] | None = None
-
-
-def rows_of(boards: Mapping[str, BoardRows]) -> Ints:
-    """One board's after another's."""
-    return np.frombuffer(b"".join([own.rows for own in boards.values()]), np.uint32)
+# How many of a board's rows the digest and the seal have absorbed for good, and their states there.
+Hashed = tuple[int, bytes, bytes]
 
 
 class Horizon(NamedTuple):
@@ -74,12 +48,6 @@ class Horizon(NamedTuple):
         )
 
 
-class _Boards(dict[str, BoardRows]):
-    def __missing__(self, board: str) -> BoardRows:
-        track = self[board] = BoardRows()
-        return track
-
-
 class Said:
     """What the first `rows` of a board's control rows say."""
 
@@ -97,13 +65,19 @@ class Ledger:
     def __init__(self, *, keeps_offsets: bool = False) -> None:
         # Held while the columns grow, and while another thread reads them.
         self.lock = RLock()
-        self.boards = _Boards()
+        self.boards = Boards()
+        self.entities = Entities(self.boards)
+        # By board number, for the boards that have a whole block of rows.
+        self.hashed: dict[int, Hashed] = {}
         # A cache of what the `*` rows say.
         self.shared_controls = Said()
         self.horizons: dict[str, Horizon] = {}
         self.size = 0
-        # An expiry of one board leaves rows that belong to no board.
-        self.dead_rows = Column("I")
+        self.board = Column("B")
+        # The rows that have expired, and a mark on each.
+        self.dead_rows, self._is_dead = Column("I"), Column("B")
+        # Whether it holds much that has expired, or a name that must go; and how often rows lost their judge.
+        self.needs_compaction, self.unnamings = False, 0
         self.keeps_offsets, self.offset = keeps_offsets, OptionalColumn("q", -1)
         self.keys = KeyIndex()
         # 1 where an import of an export gave the event its id.
@@ -117,8 +91,8 @@ class Ledger:
         self.tags, self.tag_sets = OptionalColumn("I"), Symbols()
         self.tag_index = TagIndex(self.tag_sets)
         # Row r mentions the entities in members[bound[r] : bound[r + 1]], by their number on its board.
-        self.bound = Column("q", [0])
-        self.members = Column("H")
+        self.bound = Column("I", [0])
+        self.members = Column("B")
         # Beside members: 1 if chosen, or the tier in an ordering.
         self.marks = OptionalColumn("H")
         # A click names no entity into being: it keeps its impression's key and its entity's hash.
@@ -140,20 +114,50 @@ class Ledger:
             return False
         if not self.horizons or len(own.rows) > len(own.control_rows):
             return True
-        return not self.has_expiry_after(board, own.offset - 1)
+        return not self.has_expiry_after(board, self.boards.offset[own.number] - 1)
 
-    def add_members(self, numbers: Sequence[int] | Ints) -> None:
-        """They take two bytes each until some board has more entities than that can number."""
-        packed = (
-            numbers
-            if isinstance(numbers, np.ndarray)
-            else np.frombuffer(struct.pack(f"{len(numbers)}I", *numbers), np.uint32)
-        )
-        if self.members.typecode == "H" and packed.max(initial=0) >= 2**16:
-            wide = Column("I")
-            wide.add_array(np.frombuffer(self.members, np.uint16))
-            self.members = wide
-        self.members.add_array(packed)
+    def attach(self, rows: Ints) -> None:
+        """Gives rows to their boards. Those of each board ascend."""
+        if not len(rows):
+            return
+        boards, owners, times = self.boards, self.board.take(rows), self.append_times(rows)
+        boards.deal("rows", owners, rows)
+        np.add.at(boards.mentions.view(), owners, self.extents(rows)[1])
+        np.maximum.at(boards.as_of.view(), owners, np.where(times == NO_TIME, -NO_TIME, times))
+        for row in rows[kinds.among(self.kind.take(rows), kinds.CONTROLS)].tolist():
+            boards.numbered[self.board[row]].add_control(row)
+
+    def drop(self, rows: Ints) -> None:
+        """They leave their boards, and their ids are free again."""
+        if not len(rows):
+            return
+        self.keys.erase(rows)
+        self.dead_rows.add_array(rows)
+        self._is_dead.frombytes(bytes(self.size + 1 - len(self._is_dead)))
+        self._is_dead.view()[rows] = 1
+        targets = self._targets.view()
+        targets[~self.is_alive(targets)] = -1
+        self._attach_again(rows)
+
+    def unname(self, rows: Ints) -> None:
+        """They lose their judge, which only a compaction can put into a snapshot."""
+        self.judge.reset(rows)
+        self.needs_compaction, self.unnamings = True, self.unnamings + 1
+        self._attach_again(rows)
+
+    def is_alive(self, rows: Ints) -> Mask:
+        return self._is_dead.take(rows) == 0 if self._is_dead else np.ones(len(rows), bool)
+
+    def _attach_again(self, changed_rows: Ints) -> None:
+        numbers = grouped(self.board.take(changed_rows), len(self.boards.names))[0]
+        rows = rows_of(changed := self.boards.with_numbers(numbers))
+        for own in changed:
+            own.rows, own.control_rows, own.found_ids, own.has_gaps = Column("I"), (), None, True
+            self.hashed.pop(own.number, None)
+        if self.boards[EVERY_BOARD].number in numbers:
+            self.shared_controls = Said()
+        self.boards.mentions.view()[numbers], self.boards.as_of.view()[numbers] = 0, -NO_TIME
+        self.attach(rows[self.is_alive(rows)])
 
     def has_expiry_after(self, board: str, offset: int) -> bool:
         return any(
@@ -163,7 +167,8 @@ class Ledger:
     def note_offset(self, board: str, offset: int) -> None:
         """Of a record that named the board and was not taken."""
         if self.has(board):
-            self.boards[board].offset = max(self.boards[board].offset, offset)
+            offsets, number = self.boards.offset, self.boards[board].number
+            offsets[number] = max(offsets[number], offset)
 
     def knows(self, identity: str | None) -> bool:
         return identity is not None and self.keys.find(key_of(identity)) is not None
@@ -172,18 +177,16 @@ class Ledger:
         """Those with a number for each row that refers to nothing else in the ledger."""
         return self.appended, self.time, self.weight, self.share, self.made_id, self.offset
 
-    def abandon(self, rows: Ints) -> None:
-        """They belong to no board any longer, and their ids are free again."""
-        self.keys.erase(rows)
-        self.dead_rows.add_array(rows)
+    def symbols(self) -> tuple[Symbols, ...]:
+        return self.judges, self.tag_sets, self.actions, self.feature_names
 
     def offsets(self) -> Ints:
         """Of the events that it holds, in order. It must have been made with `keeps_offsets`."""
-        return np.sort(self.offset.take(rows_of(self.boards)))
+        return np.sort(self.offset.take(rows_of(self.boards.values())))
 
     def has_at_most(self, entities: int, boards: Iterable[str]) -> bool:
         """On each of those boards."""
-        if len(self.members) <= entities:
+        if self.entities.most <= entities:
             return True
         known = filter(None, map(self.boards.get, boards))
         return all(len(track.entities) <= entities for track in known) and entities >= 0
@@ -268,7 +271,7 @@ class Ledger:
     def content(self, board: str, row: int) -> tuple[Any, ...]:
         """All that a row says, its times aside."""
         kind, start, end = self.kind[row], self.bound[row], self.bound[row + 1]
-        names = self.boards[board].entities.texts
+        names = self.entities.names(self.boards[board])
         said: Any = self.details.get(row)
         if kind in kinds.ACTIONS:
             place = bisect_left(self.click_rows, row)
@@ -294,6 +297,11 @@ class Ledger:
         """An event's own time, unless it was appended earlier. NO_TIME if it has neither."""
         times: Ints = np.minimum(self.time.take(rows), self.appended.take(rows))
         return times
+
+    def append_times(self, rows: Ints) -> Ints:
+        """Without a log, an event's own time stands in. NO_TIME if it has neither."""
+        appended = self.appended.take(rows)
+        return np.where(appended == NO_TIME, self.time.take(rows), appended) if self.time else appended
 
     def actions_of(self, click_rows: Ints) -> Ints:
         return self.action.take(self._places_of(click_rows))
@@ -322,12 +330,13 @@ class BoardSize:
 
     @property
     def mentions(self) -> int:
-        return self._own.mentions
+        return int(self._ledger.boards.mentions[self._own.number])
 
     @property
     def offset(self) -> int:
-        return max(self._own.offset, self._shared.offset)
+        offsets = self._ledger.boards.offset
+        return int(max(offsets[self._own.number], offsets[self._shared.number]))
 
     def forget_names(self) -> None:
         with self._ledger.lock:
-            self._own.entities.forget()
+            self._own.names, self._own.hashes = None, b""

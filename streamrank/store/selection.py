@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamrank.arrays import Floats, Ints, constant, pieces, spans, starts_of
 from streamrank.messages import kinds
 from streamrank.messages.settings import ACTION_WEIGHTS, Settings
+from streamrank.models.interruption import Interrupted
 from streamrank.models.observations import COMPARISON, ORDERING, PICK, Observations
 from streamrank.store.batch import NO_TIME
 from streamrank.store.ledger import Ledger
@@ -77,6 +78,9 @@ def observe(boards: Sequence[Votes], settings: Settings, rows: Ints, board: Ints
         impression = np.where(row_kinds == kinds.IMPRESSION, board << 32 | rows, -1)
         joined = _join(boards, observations, settings, board << 32 | rows, impression, clicks, click_board)
         unjoined -= np.bincount(click_board[joined], minlength=len(boards))
+    # An expiry frees the ids of its impressions, so their clicks may have missed them just now.
+    if ledger.dead_rows and any(votes.has_lost_clicks for votes in boards):
+        raise Interrupted
     return Selection(observations, unjoined)
 
 
@@ -148,7 +152,7 @@ def _join(
 
 
 def _hashes(votes: Votes) -> bytes | bytearray:
-    hashes = votes.own.entities.hashes()
+    hashes = votes.ledger.entities.hashes(votes.own)
     if (numbers := votes.renumbering) is None:
         return hashes[: 16 * len(votes.names)]
     ours = np.flatnonzero(numbers >= 0)

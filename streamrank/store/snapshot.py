@@ -1,83 +1,72 @@
 """A ledger as a series of deltas, each holding only what was added since the one before."""
 
 import sys
-from collections.abc import Iterable
 
 import msgspec
 import numpy as np
 
 from streamrank.store.columns import Column, OptionalColumn, newest
 from streamrank.store.keys import KeyIndex
-from streamrank.store.ledger import LINK, BoardRows, Horizon, Ledger
-from streamrank.store.symbols import Symbols
+from streamrank.store.ledger import LINK, Hashed, Horizon, Ledger
 
 # Raise the number whenever a delta changes shape.
-FORMAT = f"6-{sys.byteorder}"
+FORMAT = f"7-{sys.byteorder}"
 
-
-class _BoardDelta(msgspec.Struct, array_like=True, gc=False):
-    rows: memoryview
-    control_rows: memoryview
-    entities: list[str]
-    mentions: int
-    offset: int
-    as_of: int
-    hashed: tuple[int, bytes, bytes]
-    horizon: Horizon | None
-    # Whether an expiry made the board start again, on other rows.
-    replaces: bool
+# A column that widens as its numbers grow, with the type that it had.
+_Typed = tuple[str, memoryview]
 
 
 class _Delta(msgspec.Struct, array_like=True):
     size: int
     columns: list[memoryview]
-    members: tuple[str, memoryview]
     links: memoryview
+    board: _Typed
+    bound: _Typed
+    members: _Typed
     symbols: list[list[str]]
     details: list[tuple[int, str]]
-    boards: dict[str, _BoardDelta]
+    board_names: list[str]
+    entity_names: list[str]
+    entity_boards: _Typed
     dead_rows: memoryview
+    # The boards that records have named since, and the offset of the last for each.
+    named: memoryview
+    offsets: memoryview
+    horizons: dict[str, Horizon]
+    hashed: dict[int, Hashed]
 
 
 class Snapshots:
-    """Remembers how much of a ledger the deltas so far hold."""
+    """Remembers how much of a ledger the deltas so far hold. The ledger must not be in need of compaction."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self._boards: dict[str, tuple[BoardRows, int, int, int]] = {}
-        self._mark((), Ledger())
+        self._mark(Ledger())
 
-    def delta(self, changed_boards: Iterable[str]) -> bytes:
-        ledger, boards = self.ledger, {}
+    def delta(self) -> bytes:
+        ledger = self.ledger
         with ledger.lock:
-            for board in changed_boards:
-                own = ledger.boards[board]
-                saved, rows, controls, entities = self._boards.get(board, (own, 0, 0, 0))
-                if saved is not own:
-                    rows = controls = entities = 0
-                new_rows = memoryview(own.rows[rows:]), memoryview(own.control_rows[controls:])
-                names = own.entities.texts[entities:]
-                boards[board] = _BoardDelta(
-                    *new_rows,
-                    names,
-                    own.mentions,
-                    own.offset,
-                    own.as_of,
-                    own.hashed,
-                    ledger.horizons.get(board),
-                    saved is not own,
-                )
+            offsets, last = np.array(ledger.boards.offset), self._last_offset
+            named = np.flatnonzero(offsets > last)
             delta = _Delta(
                 ledger.size,
                 [memoryview(column.dump(start)) for column, start in self._columns],
-                (ledger.members.typecode, memoryview(ledger.members.dump(self._members))),
                 memoryview(ledger.links[self._clicks * LINK.itemsize :]),
-                [symbols.since(start) for symbols, start in self._symbols],
+                _typed(ledger.board, self._size),
+                _typed(ledger.bound, self._size + 1),
+                _typed(ledger.members, self._members),
+                [symbols.texts.since(start) for symbols, start in self._symbols],
                 newest(ledger.details.items(), len(ledger.details) - self._details),
-                boards,
-                memoryview(ledger.dead_rows[self._dead_rows :]),
+                ledger.boards.names[self._boards :],
+                ledger.entities.texts.since(self._entities),
+                _typed(ledger.entities.board, self._entities),
+                memoryview(ledger.dead_rows.dump(self._dead_rows)),
+                memoryview(named.tobytes()),
+                memoryview(offsets[named].tobytes()),
+                {board: horizon for board, horizon in ledger.horizons.items() if horizon.offset > last},
+                dict(ledger.hashed),
             )
-            self._mark(tuple(boards), ledger)
+            self._mark(ledger)
         return msgspec.msgpack.encode(delta)
 
     def load(self, data: bytes | bytearray) -> None:
@@ -87,33 +76,31 @@ class Snapshots:
         for (symbols, _), texts in zip(self._symbols, delta.symbols, strict=True):
             symbols.extend(texts)
         ledger.size = delta.size
-        ledger.add_members(np.frombuffer(delta.members[1], delta.members[0]))
         ledger.links += delta.links
+        ledger.board = ledger.board.extended(_numbers(delta.board))
+        ledger.bound = ledger.bound.extended(_numbers(delta.bound))
+        ledger.members = ledger.members.extended(_numbers(delta.members))
         ledger.details.update(delta.details)
-        for board, added in delta.boards.items():
-            if added.replaces:
-                del ledger.boards[board]
-            if added.horizon:
-                ledger.horizons[board] = added.horizon
-            own = ledger.boards[board]
-            own.rows.frombytes(added.rows)
-            own.control_rows.frombytes(added.control_rows)
-            own.entities.extend(added.entities)
-            own.mentions = added.mentions
-            own.offset, own.as_of, own.hashed = added.offset, added.as_of, added.hashed
-        ledger.abandon(np.frombuffer(delta.dead_rows, np.uint32))
-        self._mark(tuple(delta.boards), ledger)
+        ledger.boards.numbers_of(delta.board_names)
+        ledger.entities.numbered(_numbers(delta.entity_boards), delta.entity_names)
+        ledger.boards.offset.view()[np.frombuffer(delta.named, np.int64)] = np.frombuffer(
+            delta.offsets, np.int64
+        )
+        ledger.attach(np.arange(self._size, ledger.size))
+        ledger.drop(np.frombuffer(delta.dead_rows, np.uint32))
+        ledger.horizons |= delta.horizons
+        ledger.hashed = delta.hashed
+        self._mark(ledger)
 
-    def _mark(self, boards: tuple[str, ...], saved: Ledger) -> None:
+    def _mark(self, saved: Ledger) -> None:
         """Notes where the part of each column that is not saved yet starts: at the end of that in `saved`."""
-        self._clicks, self._details = len(saved.click_rows), len(saved.details)
+        self._size, self._clicks, self._details = saved.size, len(saved.click_rows), len(saved.details)
         self._members, self._dead_rows = len(saved.members), len(saved.dead_rows)
+        self._boards, self._entities = len(saved.boards.names), len(saved.entities.texts)
+        self._last_offset = int(saved.boards.offset.view().max())
         ours, theirs = _columns(self.ledger), _columns(saved)
         self._columns = [(column, end) for (column, _), (_, end) in zip(ours, theirs, strict=True)]
-        self._symbols = list(zip(_symbols(self.ledger), map(len, _symbols(saved)), strict=True))
-        for board in boards:
-            own = saved.boards[board]
-            self._boards[board] = (own, len(own.rows), len(own.control_rows), len(own.entities))
+        self._symbols = list(zip(self.ledger.symbols(), map(len, saved.symbols()), strict=True))
 
 
 def _columns(ledger: Ledger) -> list[tuple[Column | OptionalColumn | KeyIndex, int]]:
@@ -124,7 +111,7 @@ def _columns(ledger: Ledger) -> list[tuple[Column | OptionalColumn | KeyIndex, i
         ledger.tags,
         *ledger.plain_columns(),
     )
-    whole = (ledger.kind, ledger.answers_request, ledger.bound, ledger.click_rows)
+    whole = (ledger.kind, ledger.answers_request, ledger.click_rows)
     features = (ledger.feature_rows, ledger.feature_name, ledger.feature_values)
     return [
         *((column, ledger.size) for column in by_row),
@@ -134,5 +121,9 @@ def _columns(ledger: Ledger) -> list[tuple[Column | OptionalColumn | KeyIndex, i
     ]
 
 
-def _symbols(ledger: Ledger) -> tuple[Symbols, ...]:
-    return ledger.judges, ledger.tag_sets, ledger.actions, ledger.feature_names
+def _typed(column: Column, start: int) -> _Typed:
+    return column.typecode, memoryview(column.dump(start))
+
+
+def _numbers(typed: _Typed) -> np.ndarray:
+    return np.frombuffer(typed[1], typed[0])

@@ -32,7 +32,7 @@ class TagIndex:
         if (key, any_case) not in self._columns and len(self._columns) >= _MOST_KEYS:
             self._columns.clear()
         column = self._columns.setdefault((key, any_case), Column("q"))
-        if new := self._tag_sets.since(len(column)):
+        if new := self._tag_sets.texts.since(len(column)):
             if any_case:
                 key, new = key.lower(), list(map(str.lower, new))
             needle = orjson.dumps(key).decode() + ":"

@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from streamrank.store.tags import label, labels
 
 _SHARE_OF_KIND = {kinds.A_WON: 1.0, kinds.TIE: 0.5}
 _VECTORISE_FROM = 100
-_VOTES_AT_ONCE = 2_000
+_VOTES_AT_ONCE, _NAMED_AT_ONCE = 2_000, 50_000
 
 
 class Description(NamedTuple):
@@ -45,6 +46,8 @@ class Votes:
         self.ledger, self.board, self._where = ledger, board, query.where
         with ledger.lock:
             self.own, self._shared = ledger.boards[board], ledger.boards[EVERY_BOARD]
+            # An expiry gives a board other columns than these.
+            self._own_rows, self._shared_rows = self.own.rows, self._shared.rows
             self._controls = controls = Controls(ledger, board, query)
             self._version = len(self.own.control_rows) + len(self._shared.control_rows)
             self.settings, self.strategy_is_set = controls.settings, controls.strategy_is_set
@@ -52,15 +55,17 @@ class Votes:
             has_budget = self.settings.budget is not None or any(p.budget is not None for p in pools.values())
             self._spending = Spending(controls.budgets(), list(pools)) if has_budget else None
             self.names: list[str] = []
+            self._number_of: dict[str, int] = {}
             self.kinds_seen: set[int] = set()
             self.has_answers = False
             # How many of the board's own events were accepted, counted or not.
             self.accepted = self._count = 0
             # The board's own rows and entity numbers serve until an event does not count.
-            self._rows: array[int] = self.own.rows
-            self._numbers: Ints | None = None
+            self._rows: array[int] = self._own_rows
+            self._numbers: Ints | None = np.zeros(0, np.int64) if self.own.has_gaps else None
             self._inherited: dict[int, dict[str, str]] = {}
             self._refresh()
+        self._renumber(0)
 
     def __len__(self) -> int:
         return self._count
@@ -78,19 +83,20 @@ class Votes:
         with self.ledger.lock:
             if self._version != len(self.own.control_rows) + len(self._shared.control_rows):
                 return False
-            if self.own is not self.ledger.boards[self.board]:
+            if self._own_rows is not self.own.rows or self._shared_rows is not self._shared.rows:
                 return False
             if self._where and kinds.TASK in self.ledger.kind.take(self._unseen()):
                 return False
+            start = self._count
             self._refresh()
-            return True
+        self._renumber(start)
+        return True
 
     def number_of(self, name: str) -> int:
         """-1 for a name that no counted event mentions."""
-        number = self.own.entities.find(name)
-        if self._numbers is None:
-            return number if number < len(self.names) else -1
-        return int(self._numbers[number]) if 0 <= number < len(self._numbers) else -1
+        if (known := len(self._number_of)) < len(self.names):
+            self._number_of.update(zip(self.names[known:], count(known)))
+        return self._number_of.get(name, -1)
 
     def since(
         self, start: int, wanted: frozenset[int] | None = None, *, answers: bool = False
@@ -130,7 +136,7 @@ class Votes:
 
     def counts(self, place: int) -> bool:
         """Whether the board's accepted event at that place does."""
-        return place < self.accepted and self._has(self.own.rows[place])
+        return place < self.accepted and self._has(self._own_rows[place])
 
     def is_surplus(self, event_id: str) -> bool:
         """Whether that is an answer which stands, but which the budget does not pay for."""
@@ -164,6 +170,11 @@ class Votes:
         return found
 
     @property
+    def has_lost_clicks(self) -> bool:
+        """Whether it has clicks, and an expiry has since taken events of the board."""
+        return self._own_rows is not self.own.rows and not self.kinds_seen.isdisjoint(kinds.ACTIONS)
+
+    @property
     def renumbering(self) -> Ints | None:
         """From the board's entity numbers to ours, if they can differ."""
         return self._numbers
@@ -173,22 +184,20 @@ class Votes:
         return place < self._count and self._rows[place] == row
 
     def _unseen(self) -> Ints:
-        return np.array(self.own.rows[self.accepted :], np.int64)
+        return np.array(self._own_rows[self.accepted :], np.int64)
 
     def _refresh(self) -> None:
         ledger, own, start = self.ledger, self.own, self._count
-        self.offset, self.events = (
-            max(own.offset, self._shared.offset),
-            len(own.rows) + len(self._shared.rows),
-        )
-        self.as_of = 0 if own.as_of == -NO_TIME else own.as_of
+        offsets, as_of = ledger.boards.offset, ledger.boards.as_of[own.number]
+        self.offset: int = max(offsets[own.number], offsets[self._shared.number])
+        self.events, self.as_of = len(own.rows) + len(self._shared.rows), 0 if as_of == -NO_TIME else as_of
         if self.accepted == len(own.rows) and self.accepted:
             return
         if self._spending or self._where or self._controls.has_retractions:
             self._sift(self._unseen())
         self.accepted, self._count = len(own.rows), len(self._rows)
         if self._numbers is None and len(self.names) < len(own.entities):
-            self.names += own.entities.texts[len(self.names) :]
+            self.names += ledger.entities.names(own)[len(self.names) :]
         if self._count - start < _VECTORISE_FROM:
             new = self._rows[start:]
             self.kinds_seen.update(map(ledger.kind.__getitem__, new))
@@ -207,18 +216,29 @@ class Votes:
             )
         if self._where:
             counts &= self._passes(rows, counts)
-        if self._numbers is None:
+        if self._rows is self._own_rows:
             if counts.all():
                 return
-            self._rows, self._numbers = self.own.rows[: self._count], np.arange(len(self.names))
-        rows, all_names = rows[counts], self.own.entities.texts
-        self._rows.frombytes(rows.astype(np.uint32).tobytes())
-        if missing := len(all_names) - len(self._numbers):
-            self._numbers = np.append(self._numbers, np.full(missing, -1))
-        mentioned = ledger.members.take(spans(*ledger.extents(rows)))
-        new = by_first_appearance(mentioned[self._numbers[mentioned] < 0])[0]
-        self._numbers[new] = len(self.names) + np.arange(len(new))
-        self.names += [all_names[number] for number in new.tolist()]
+            self._rows = self._own_rows[: self._count]
+            if self._numbers is None:
+                self._numbers = np.arange(len(self.names))
+        self._rows.frombytes(rows[counts].astype(np.uint32).tobytes())
+
+    def _renumber(self, start: int) -> None:
+        """Numbers the entities of the events from that one on, and lets the fold go on between pieces."""
+        if self._numbers is None:
+            return
+        ledger = self.ledger
+        for first in range(start, self._count, _NAMED_AT_ONCE):
+            with ledger.lock:
+                all_names = ledger.entities.names(self.own)
+                if missing := len(all_names) - len(self._numbers):
+                    self._numbers = np.append(self._numbers, np.full(missing, -1))
+                rows = self.rows(first, min(first + _NAMED_AT_ONCE, self._count))
+                mentioned = ledger.members.take(spans(*ledger.extents(rows)))
+                new = by_first_appearance(mentioned[self._numbers[mentioned] < 0])[0]
+                self._numbers[new] = len(self.names) + np.arange(len(new))
+                self.names += [all_names[number] for number in new.tolist()]
 
     def _passes(self, rows: Ints, stands: Mask) -> Mask:
         """A vote that lacks a tag takes its task's. A click goes when its impression goes."""

@@ -64,10 +64,10 @@ def test_it_equals_a_fold_that_never_had_the_votes(seed):
     never.apply([records[at] for at in survivors], survivors, survivors)
     snapshots = Snapshots(whole.ledger)
     for piece in pieces(random, range(len(records))):
-        changed = whole.apply(records[piece.start : piece.stop], piece, piece).boards
+        whole.apply(records[piece.start : piece.stop], piece, piece)
         if snapshots.ledger is not whole.ledger:
-            snapshots, deltas, changed = Snapshots(whole.ledger), [], list(whole.ledger.boards)
-        deltas.append(snapshots.delta(changed))
+            snapshots, deltas = Snapshots(whole.ledger), []
+        deltas.append(snapshots.delta())
         whole.board("b").standings()
     restored = Fold()
     snapshots = Snapshots(restored.ledger)
@@ -121,7 +121,7 @@ def test_a_forgotten_judge_leaves_the_votes_of_others_and_no_name():
     ranking = fold.board("b").standings().ranking()
     assert (entities(fold), ranking.events, ranking.unjoined_clicks) == (["C", "D"], 3, 0)
     assert ranking.settings.elo_k == 7
-    saved = Snapshots(fold.ledger).delta(list(fold.ledger.boards))
+    saved = Snapshots(fold.ledger).delta()
     assert b"bob" in saved and b"ann@" not in saved
 
 

@@ -20,7 +20,8 @@ def test_a_fold_restored_from_deltas_goes_on_as_the_original_would(seed):
         snapshots, fold.position = Snapshots(fold.ledger), position
         for delta in deltas:
             snapshots.load(delta)
-        deltas.append(snapshots.delta(fold.apply(piece).boards))
+        fold.apply(piece)
+        deltas.append(snapshots.delta())
         position = fold.position
     assert rankings_of(fold) == rankings_of(folded(records))
 
@@ -35,8 +36,10 @@ def many_votes(start, count):
 def test_a_delta_holds_only_what_is_new():
     fold = Fold()
     snapshots = Snapshots(fold.ledger)
-    first = snapshots.delta(fold.apply(many_votes(0, 10_000)).boards)
-    assert len(snapshots.delta(fold.apply(many_votes(10_000, 100)).boards)) < len(first) / 80
+    fold.apply(many_votes(0, 10_000))
+    first = snapshots.delta()
+    fold.apply(many_votes(10_000, 100))
+    assert len(snapshots.delta()) < len(first) / 80
 
 
 def test_a_vote_is_kept_in_under_64_bytes():
