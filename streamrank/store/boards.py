@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamrank.arrays import Ints, constant, grouped, spans, starts_of
 from streamrank.store.batch import NO_TIME
@@ -20,6 +21,19 @@ from streamrank.store.symbols import HASH, name_hashes
 _ODD = 0x9E3779B97F4A7C15
 _VECTORISE_FROM = 40
 _pack_key = struct.Struct("<QI").pack
+
+
+def _keys(names: Sequence[str], boards: Ints | int = 2**32 - 1) -> NDArray[np.void]:
+    """Python's hash of each name, and its board.
+
+    The hash has 64 bits and a random key: among a million names, two agree in one process out of 37 million.
+    """
+    keys, hashes = np.empty(len(names), KEY), np.fromiter(map(hash, names), np.int64, len(names))
+    keys["head"], keys["tail"] = (
+        hashes.view(np.uint64) + np.asarray(boards, np.uint64) * np.uint64(_ODD),
+        boards,
+    )
+    return keys
 
 
 class BoardRows:
@@ -53,6 +67,8 @@ class Boards(dict[str, BoardRows]):
 
     def __init__(self) -> None:
         self.names, self.numbered = [""], [BoardRows(0)]
+        # A large dict waits for memory at each name. Arrays wait for many at once.
+        self._index = KeyIndex()
         # The last record that named the board, accepted or not.
         self.offset = Column("q", [-1])
         # The latest append time among its rows, and how often they mention an entity.
@@ -67,7 +83,13 @@ class Boards(dict[str, BoardRows]):
         return own
 
     def numbers_of(self, names: Sequence[str]) -> Ints:
-        return np.fromiter(map(attrgetter("number"), map(self.__getitem__, names)), np.int64, len(names))
+        """Adds those that are new."""
+        if unindexed := self.names[self._index.count + 1 :]:
+            self._index.add_keys(_keys(unindexed), self._index.count + 1)
+        numbers = self._index.find_all(_keys(names))
+        missing = np.flatnonzero(numbers < 0)
+        numbers[missing] = [self[names[place]].number for place in missing.tolist()]
+        return numbers
 
     def with_numbers(self, numbers: Ints) -> list[BoardRows]:
         return list(map(self.numbered.__getitem__, numbers.tolist()))
@@ -97,11 +119,7 @@ def rows_of(boards: Iterable[BoardRows]) -> Ints:
 
 
 class Entities:
-    """Each board numbers its own. An entity also has a place among those of all boards.
-
-    It is found by its board and Python's hash of its name. That has 64 bits and a secret key, so two names of
-    a full board share one in fewer than one process in thirty million.
-    """
+    """Each board numbers its own. An entity also has a place among those of all boards."""
 
     def __init__(self, boards: Boards) -> None:
         self._boards, self._index = boards, KeyIndex()
@@ -122,10 +140,7 @@ class Entities:
 
     def numbered(self, boards: Ints, names: Sequence[str]) -> Ints:
         """The number of each name on the board beside it. A new name gets the next."""
-        keys = np.empty(len(names), KEY)
-        hashes = np.fromiter(map(hash, names), np.int64, len(names)).view(np.uint64)
-        keys["head"], keys["tail"] = hashes + boards.astype(np.uint64) * np.uint64(_ODD), boards
-        places = self._index.find_all(keys)
+        places = self._index.find_all(keys := _keys(names, boards))
         if len(missing := np.flatnonzero(places < 0)):
             places[missing], is_new = self._index.add_keys(keys[missing], len(self.texts))
             new = missing[is_new]

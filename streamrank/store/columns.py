@@ -29,11 +29,12 @@ class Column(_Array):
 
     def take(self, indexes: Ints) -> NDArray[Any]:
         """An index past the end gives the last number."""
-        return np.frombuffer(self, self.typecode).take(indexes, mode="clip")
+        return self.view().take(indexes, mode="clip")
 
     def view(self) -> NDArray[Any]:
         """The column cannot grow while this is kept."""
-        return np.frombuffer(self, self.typecode)
+        # numpy tells `q` from its own 64-bit type, and has its quick loops only for that.
+        return np.frombuffer(self, np.int64 if self.typecode == "q" else self.typecode)
 
     def extended(self, items: Sequence[int] | Ints) -> "Column":
         """Itself with the items added, or a wider copy if one of them needs it. None is negative."""

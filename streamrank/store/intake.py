@@ -146,7 +146,7 @@ def _attach(ledger: Ledger, batch: EventBatch, first: int) -> None:
     ledger.members = ledger.members.extended(
         ledger.entities.numbered(owners.repeat(batch.sizes), batch.names)
     )
-    np.maximum.at(ledger.boards.offset.view(), owners, np.array(batch.offsets))
+    np.maximum.at(ledger.boards.offset.view(), owners, np.fromiter(batch.offsets, np.int64))
     ledger.attach(np.arange(first, ledger.size))
 
 
