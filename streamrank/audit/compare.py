@@ -66,7 +66,7 @@ def _standing(entry: Entry) -> str:
 
 
 def row_differences(rows: Sequence[Rating], replayed: Standings) -> Iterator[str]:
-    expected = {row.entity: row for row in replayed.ratings(list(range(len(replayed.names))))}
+    expected = {row.entity: row for row in replayed.ratings()}
     for row in rows:
         if row.entity not in expected:
             yield f"the rating table has {row.entity!r}, and the replay does not"

@@ -164,9 +164,9 @@ class Fold:
         batch = EventBatch.of(events, places, times)
         boards = set(batch.boards)
         if self._misplaced and not boards <= self._at_home:
-            kept = self._without_strays(events, batch, boards, self._misplaced, causes)
-            if kept is not batch:
-                batch, boards = kept, set(kept.boards)
+            at_home = self._without_strays(events, batch, boards, self._misplaced, causes)
+            if at_home is not batch:
+                batch, boards = at_home, set(at_home.boards)
         folded = self._append(batch, boards, causes)
         if causes:
             for offset, cause in sorted(causes.items()):

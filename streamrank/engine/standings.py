@@ -69,12 +69,13 @@ class Standings:
             ranking.cycle = ranking.cycle[: len(ranking.entries)]
         return record
 
-    def ratings(self, places: list[int]) -> list[Rating]:
-        rank, rating, low, high, count, component = self.table.take(places, axis=0).T.tolist()
-        where, names = (
-            (repeat(self.heading.board), repeat(self.heading.offset)),
-            [self.names[p] for p in places],
-        )
+    def ratings(self, places: list[int] | None = None) -> list[Rating]:
+        """Those rows, or all."""
+        table, names = self.table, self.names
+        if places is not None:
+            table, names = table.take(places, axis=0), [names[place] for place in places]
+        rank, rating, low, high, count, component = table.T.tolist()
+        where = repeat(self.heading.board), repeat(self.heading.offset)
         ranks = [int(each) or None for each in rank]
         rows = list(
             map(
@@ -100,7 +101,7 @@ def _bounds(low: list[float], high: list[float]) -> tuple[Iterable[float | None]
 
 def fill(boards: Sequence[tuple[Standings, Evidence, Verdict]]) -> None:
     """Many small boards cost little more than one."""
-    columns = np.concatenate([_columns(evidence) for _, evidence, _ in boards], axis=1)
+    columns = _columns([evidence for _, evidence, _ in boards])
     rating, reach, count, component = columns[:4]
     sizes = np.array([len(evidence.active) for _, evidence, _ in boards])
     starts, board = starts_of(sizes), np.arange(len(boards)).repeat(sizes)
@@ -130,28 +131,31 @@ def fill(boards: Sequence[tuple[Standings, Evidence, Verdict]]) -> None:
             narrow_to_proof(standings.heading, *numbers[2:, own])
 
 
-def _columns(evidence: Evidence) -> Floats:
+def _columns(boards: Sequence[Evidence]) -> Floats:
     """Of each active entity: rating, half its interval, comparisons, component, and the rest of `Beliefs`."""
-    fit, estimates = evidence.fit(), evidence.estimates()
-    # A model without variances has no intervals, and takes its doubt from Bradley-Terry.
-    strength, variance, reach = fit.strength, fit.variance, np.full(len(fit.strength), np.nan)
-    if estimates.variance is not None:
-        strength, variance = estimates.strength, estimates.variance
-        deviations = -_NORMAL.inv_cdf((1 - evidence.settings.confidence) / 2) * POINTS_PER_LOGIT
-        reach = deviations * np.sqrt(
-            variance if estimates.anchored_variance is None else estimates.anchored_variance
-        )
-    columns = (
-        evidence.ratings(),
-        reach,
-        fit.comparisons,
-        fit.component,
-        strength,
-        variance,
-        fit.prior_variance,
-        fit.component_size,
-    )
-    return np.array(columns)[:, evidence.active] if evidence.retired else np.array(columns)
+    parts, deviations = [], []
+    for evidence in boards:
+        fit, estimates = evidence.fit(), evidence.estimates()
+        # A model without variances has no intervals, and takes its doubt from Bradley-Terry.
+        beliefs = fit if estimates.variance is None else estimates
+        spread = beliefs.variance if beliefs.anchored_variance is None else beliefs.anchored_variance
+        rated = evidence.ratings(), spread, fit.comparisons, fit.component
+        parts.append((*rated, beliefs.strength, beliefs.variance, fit.prior_variance, fit.component_size))
+        deviations.append(np.nan if estimates.variance is None else _deviations(evidence.settings.confidence))
+    columns = np.array([np.concatenate(column) for column in zip(*parts, strict=True)])
+    sizes = np.array([len(evidence.names) for evidence in boards])
+    columns[1] = np.repeat(deviations, sizes) * np.sqrt(columns[1])
+    retired = [
+        start + entity
+        for evidence, start in zip(boards, starts_of(sizes).tolist(), strict=True)
+        for entity in evidence.retired
+    ]
+    return np.delete(columns, retired, axis=1) if retired else columns
+
+
+def _deviations(confidence: float) -> float:
+    """Half an interval, in points, for a standard deviation of one logit."""
+    return -_NORMAL.inv_cdf((1 - confidence) / 2) * POINTS_PER_LOGIT
 
 
 def _describe(standings: Standings, evidence: Evidence, verdict: Verdict) -> None:

@@ -39,7 +39,7 @@ class _Rows(msgspec.Struct, gc=False):
     def of(cls, names: list[str], table: Floats, details: Mapping[str, tuple[Any, ...]]) -> "_Rows":
         narrow = table.astype(np.float32)
         # Single precision is ample, unless a count or a rating is huge.
-        is_narrow = not (abs(narrow) > _LARGEST_NARROW).any()
+        is_narrow = not np.count_nonzero(abs(narrow) > _LARGEST_NARROW)
         return cls(msgspec.msgpack.encode(names), (narrow if is_narrow else table).tobytes(), details or None)
 
     @property
@@ -190,7 +190,7 @@ class Publisher:
     def _changed_rows(self, new: Standings) -> list[Record]:
         board = new.heading.board
         # In a long tail most boards are new, and comparing would cost as much as encoding.
-        held, changed, gone = new.table, list(range(len(new.names))), list[str]()
+        held, changed, gone = new.table, None, list[str]()
         if old := self._rows.get(board):
             held, gone = _aligned(old, new.names)
             moved = (abs(new.table - held) >= _WORTH_WRITING) | (np.isnan(new.table) != np.isnan(held))
