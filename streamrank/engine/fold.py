@@ -8,7 +8,6 @@ import msgspec
 from streamrank.arrays import Ints
 from streamrank.engine.requests import OpenRequests
 from streamrank.engine.state import BoardState
-from streamrank.memory import release_freed_memory
 from streamrank.messages import codec, kinds
 from streamrank.messages.events import EVERY_BOARD, Broadcastable, Event
 from streamrank.messages.outputs import Reject
@@ -21,7 +20,6 @@ from streamrank.store.ledger import Ledger
 # Starts the reason for rejecting a valid event that came to the wrong partition.
 MISROUTED = "misrouted: "
 _KEPT_BYTES = 4096
-_RELEASE_EVERY = 100_000
 # This many decoded events and names stay in the processor's cache through all the passes over them.
 _OBJECTS_AT_ONCE, _FEWEST_AT_ONCE = 12_000, 1_000
 
@@ -73,7 +71,6 @@ class Fold:
         self.ledger = Ledger(keeps_offsets=keeps_offsets)
         # The offset after the last record.
         self.position = 0
-        self._release_at = _RELEASE_EVERY
         self._compacts = compacts
         self._compaction: Compaction | None = None
         self._states: dict[str, BoardState] = {}
@@ -94,7 +91,8 @@ class Fold:
             return self._apply(records, offsets, times)
         whole = Folded(set())
         objects_a_record = 1 + len(self.ledger.members) / self.ledger.size if self.ledger.size else 3
-        at_once = max(int(_OBJECTS_AT_ONCE / objects_a_record), _FEWEST_AT_ONCE)
+        pieces = round(len(records) / max(_OBJECTS_AT_ONCE / objects_a_record, _FEWEST_AT_ONCE)) or 1
+        at_once = len(records) // pieces + 1
         for start in range(0, len(records), at_once):
             piece = slice(start, start + at_once)
             whole.add(self._apply(records[piece], offsets[piece], times[piece]))
@@ -175,9 +173,6 @@ class Fold:
                 )
                 folded.rejects.append(Reject(cause, self.partition, offset, original))
         self.position = offsets[-1] + 1
-        if self.ledger.size > self._release_at:
-            self._release_at = self.ledger.size + max(self.ledger.size // 8, _RELEASE_EVERY)
-            release_freed_memory()
         return folded
 
     def _append(self, batch: EventBatch, boards: set[str], causes: dict[int, str]) -> Folded:

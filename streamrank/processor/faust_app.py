@@ -107,13 +107,16 @@ class FaustHost:
     async def _fold(self, stream: Any) -> None:
         with self._fatal():
             async for event in stream.events():
-                where, batch = event.message.tp, event.value
+                where, fetch = event.message.tp, event.value
                 position = self._processor.position(where.partition)
                 end = self._consumer.readable_end(where) or 0
-                if position is not None and batch.offsets[-1] < position < end:
+                if position is not None and fetch.end <= position < end:
                     # Faust started from the group's offset, and a checkpoint took us further.
                     await self._consumer.skip_to(where, position)
-                await self._processor.accept(where.partition, batch, end)
+                    continue
+                for batch in fetch.batches():
+                    await self._processor.accept(where.partition, batch, end)
+                    await asyncio.sleep(0)
 
     async def _propose(self, changes: Any) -> None:
         with self._fatal():
@@ -170,7 +173,7 @@ def _settings(address: Address, tuning: Tuning) -> dict[str, Any]:
         "consumer_auto_offset_reset": "latest",
         "consumer_max_fetch_size": 2 * 2**20,
         "consumer_metadata_max_age_ms": 10_000,
-        # These count batches.
+        # These count fetches.
         "stream_buffer_maxsize": 4,
         "stream_recovery_delay": 0.0,
         "stream_wait_empty": False,

@@ -20,7 +20,7 @@ logging.getLogger(__name__).setLevel(logging.WARNING)
 
 
 class BatchSchema(faust.Schema):  # type: ignore[type-arg]
-    """Passes a batch through. The fold decodes, since Faust drops whatever it fails to."""
+    """Passes a fetch through. The fold decodes, since Faust drops whatever it fails to."""
 
     def loads_value(self, app: Any, message: Any, *, loads: Any = None, serializer: Any = None) -> Any:
         return message.value
@@ -29,7 +29,7 @@ class BatchSchema(faust.Schema):  # type: ignore[type-arg]
 class _BatchingThread(driver.AIOKafkaConsumerThread):
     async def on_start(self) -> None:
         await super().on_start()
-        # One Faust event for each fetched batch, and no aborted records.
+        # One Faust event for each fetch, and no aborted records.
         fetch_in_batches(self._consumer)
 
     async def _commit(self, offsets: Any) -> bool:
@@ -82,7 +82,7 @@ class BatchingConsumer(driver.Consumer):
         """Faust would pause the partition and sleep for a second. The queue holds the fetcher up anyway."""
 
     async def _add_gap(self, tp: TP, offset_from: int, offset_to: int) -> None:
-        """Faust would remember every offset inside a batch as a gap."""
+        """Faust would remember every offset inside a fetch as a gap."""
 
     def _new_offset(self, tp: TP) -> int | None:
         self._acked[tp].clear()

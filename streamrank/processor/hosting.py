@@ -9,6 +9,7 @@ from contextlib import aclosing, asynccontextmanager, contextmanager
 
 from streamrank.log.port import Log, Topic
 from streamrank.log.sqlite import SqliteLog
+from streamrank.memory import tune_allocator
 from streamrank.processor.service import Processor
 from streamrank.processor.supervision import supervise
 from streamrank.processor.tuning import Tuning
@@ -32,6 +33,7 @@ async def processing(log: Log) -> AsyncIterator[Processor]:
         host = hosted(log, processor, tuning)
     # What start-up made lives for ever, and the collector need not walk it again.
     gc.freeze()
+    tune_allocator()
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     try:
         async with asyncio.TaskGroup() as group:

@@ -29,7 +29,7 @@ from streamrank.processor.tuning import Tuning
 from streamrank.tables.published import read_table
 
 # Publishing one vote takes a dozen turns of the event loop, so each turn must be short.
-_FOLDED_AT_ONCE = 4_000
+_FOLDED_AT_ONCE = 5_000
 _RELEASE_EVERY = 50_000
 
 

@@ -43,31 +43,21 @@ def observe(boards: Sequence[Votes], settings: Settings, rows: Ints, board: Ints
     """`rows` are in order, board after board."""
     ledger = boards[0].ledger
     row_kinds = ledger.read(ledger.kind, rows)
-    is_click, is_observed = kinds.among(row_kinds, kinds.ACTIONS), kinds.among(row_kinds, _OBSERVED)
-    clicks, click_board = rows[is_click], board[is_click]
-    if not is_observed.all():
+    clicks, click_board = rows[:0], board[:0]
+    if not all(votes.kinds_seen <= _OBSERVED for votes in boards):
+        is_click, is_observed = kinds.among(row_kinds, kinds.ACTIONS), kinds.among(row_kinds, _OBSERVED)
+        clicks, click_board = rows[is_click], board[is_click]
         rows, board, row_kinds = rows[is_observed], board[is_observed], row_kinds[is_observed]
-    with ledger.lock:
-        firsts, sizes = ledger.extents(rows)
-    kind, starts = _KIND.take(row_kinds), starts_of(sizes)
+    kind = _KIND.take(row_kinds)
     entity_starts = np.array([0, *(len(votes.names) for votes in boards)]).cumsum()
-    entity, outcome = np.empty(sizes.sum(), np.int64), np.empty(sizes.sum())
+    sizes, entity, outcome = (_pairs if (kind == COMPARISON).all() else _sides)(ledger, rows, row_kinds)
     numbers, number_starts = _numbering(boards, entity_starts)
-    for piece in pieces(len(rows), len(entity)):
-        mentions = spans(firsts[piece], sizes[piece])
-        sides = slice(starts[piece.start], starts[piece.start] + len(mentions))
-        entity[sides] = ledger.read(ledger.members, mentions)
-        if len(boards) > 1:
-            entity[sides] += number_starts[board[piece]].repeat(sizes[piece])
-        if numbers is not None:
-            entity[sides] = numbers.take(entity[sides])
-        outcome[sides] = ledger.read(ledger.marks, mentions)
-        compared = np.flatnonzero(kind[piece] == COMPARISON) + piece.start
-        share = _SHARE.take(row_kinds.take(compared)) + ledger.read(ledger.share, rows.take(compared))
-        first = starts.take(compared)
-        outcome[first], outcome[first + 1] = share, 1 - share
-    weight, answers = ledger.read(ledger.weight, rows), ledger.read(ledger.answers_request, rows).view(bool)
-    count = constant(1.0, len(rows))
+    if len(boards) > 1:
+        entity += number_starts[board].repeat(sizes)
+    if numbers is not None:
+        entity = numbers.take(entity)
+    weight = ledger.read(ledger.weight, rows) if ledger.weight else constant(1.0, len(rows))
+    answers, count = ledger.read(ledger.answers_request, rows).view(bool), constant(1.0, len(rows))
     observations = Observations(
         *(entity_starts, board, kind, count, weight, answers, sizes, entity, outcome),
         **_traits(ledger, rows, settings),
@@ -82,6 +72,40 @@ def observe(boards: Sequence[Votes], settings: Settings, rows: Ints, board: Ints
     if ledger.dead_rows and any(votes.has_lost_clicks for votes in boards):
         raise Interrupted
     return Selection(observations, unjoined)
+
+
+def _sides(ledger: Ledger, rows: Ints, row_kinds: Ints) -> tuple[Ints, Ints, Floats]:
+    """How many sides each row has; and the entity and outcome of each side."""
+    with ledger.lock:
+        firsts, sizes = ledger.extents(rows)
+    starts, entity, outcome = starts_of(sizes), np.empty(sizes.sum(), np.int64), np.empty(sizes.sum())
+    for piece in pieces(len(rows), len(entity)):
+        mentions = spans(firsts[piece], sizes[piece])
+        sides = slice(starts[piece.start], starts[piece.start] + len(mentions))
+        entity[sides], outcome[sides] = (
+            ledger.read(ledger.members, mentions),
+            ledger.read(ledger.marks, mentions),
+        )
+        compared = np.flatnonzero(_KIND.take(row_kinds[piece]) == COMPARISON) + piece.start
+        share, first = _shares(ledger, rows.take(compared), row_kinds.take(compared)), starts.take(compared)
+        outcome[first], outcome[first + 1] = share, 1 - share
+    return sizes, entity, outcome
+
+
+def _pairs(ledger: Ledger, rows: Ints, row_kinds: Ints) -> tuple[Ints, Ints, Floats]:
+    """`_sides` of comparisons alone, in a third of the time."""
+    entity, outcome = np.empty((len(rows), 2), np.int64), np.empty((len(rows), 2))
+    for piece in pieces(len(rows), entity.size):
+        first = ledger.read(ledger.bound, rows[piece]).astype(np.int64)
+        entity[piece, 0], entity[piece, 1] = (ledger.read(ledger.members, first + side) for side in (0, 1))
+        outcome[piece, 0] = share = _shares(ledger, rows[piece], row_kinds[piece])
+        outcome[piece, 1] = 1 - share
+    return constant(2, len(rows)), entity.ravel(), outcome.ravel()
+
+
+def _shares(ledger: Ledger, rows: Ints, row_kinds: Ints) -> Floats:
+    shares: Floats = _SHARE.take(row_kinds)
+    return shares + ledger.read(ledger.share, rows) if ledger.share else shares
 
 
 def _numbering(boards: Sequence[Votes], entity_starts: Ints) -> tuple[Ints | None, Ints]:

@@ -10,7 +10,7 @@ from aiokafka.record.default_records import DefaultRecordBase, DefaultRecordBatc
 from aiokafka.record.memory_records import MemoryRecords
 
 from streamrank.log.kafka import fetch_in_batches
-from streamrank.log.kafka.columns import unpack
+from streamrank.log.kafka.columns import Fetch
 from streamrank.log.kafka.reading import _fetch
 from streamrank.log.port import Batch, LogError, Topic
 from tests.support.topics import administering, read_all, until
@@ -25,16 +25,16 @@ async def consume(kafka, topic, start, end):
         consumer.seek(where, start)
         while await consumer.position(where) < end:
             for record in (await consumer.getmany(timeout_ms=50, max_records=1)).get(where, []):
-                assert isinstance(record.value, Batch)
-                assert (record.offset, record.timestamp) == (record.value.offsets[-1], record.value.times[-1])
-                found += zip(record.value.offsets, record.value.values, strict=True)
+                for batch in record.value.batches():
+                    found += zip(batch.offsets, batch.values, strict=True)
+                assert found[-1][0] <= record.offset
     return found
 
 
 def unpacked(data, start=0, with_keys=True):
     where = TopicPartition("votes", 0)
     fetched = PartitionRecords(where, MemoryRecords(data), None, start, None, None, True, READ_COMMITTED)
-    return list(unpack(fetched, with_keys=with_keys))
+    return list(Fetch(fetched).batches(with_keys=with_keys))
 
 
 def record_batch(*offsets):

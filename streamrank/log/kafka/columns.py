@@ -3,8 +3,7 @@
 This is the only part of the log that reaches into aiokafka's private names.
 """
 
-from bisect import bisect_left
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,26 +11,77 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.consumer.fetcher import READ_COMMITTED, FetchResult, PartitionRecords
 from aiokafka.errors import CorruptRecordException, UnsupportedCodecError
 
-from streamrank.log.base import BATCH_BYTES
 from streamrank.log.port import Batch, LogError
 
 _LOG_APPEND_TIME = 1
+# A batch is handed over at about this size, so that it is still in the processor's cache when it is folded.
+_BATCH_BYTES = 2**19
 # What a record costs in memory beside its value, so that tiny records make bounded batches too.
 _RECORD_OVERHEAD = 32
 
 
-def unpack(fetched: PartitionRecords, *, with_keys: bool, end: int | None = None) -> Iterator[Batch]:
-    """The committed records of one fetch. Moves `fetched.next_fetch_offset` past all that it has seen."""
-    while fetched._records.has_next() and (end is None or fetched.next_fetch_offset < end):
+class Fetch:
+    """The committed record batches of one fetch, still packed. They can be unpacked once, in any thread."""
+
+    def __init__(self, fetched: PartitionRecords) -> None:
+        """Moves `fetched.next_fetch_offset` past them."""
+        self._where, self._stored = fetched._tp, deque[Any]()
+        self._start = self.end = fetched.next_fetch_offset
         try:
-            batch = _take(fetched, with_keys, end)
-        except (CorruptRecordException, UnsupportedCodecError) as error:
-            raise LogError(
-                f"cannot read partition {fetched._tp.partition} of {fetched._tp.topic} "
-                f"at offset {fetched.next_fetch_offset:,}: {error}"
-            ) from error
-        if batch.offsets:
-            yield batch
+            while (stored := fetched._records.next_batch()) is not None:
+                if not stored.validate_crc():
+                    raise CorruptRecordException("the checksum does not match")
+                if _is_committed_data(fetched, stored):
+                    self._stored.append(stored)
+                fetched.next_fetch_offset = self.end = max(self.end, stored.next_offset)
+        except CorruptRecordException as error:
+            # What lies before the damage is good, and the next fetch will meet it first.
+            if self.end == self._start:
+                raise self._unreadable(self.end, error) from error
+
+    def __bool__(self) -> bool:
+        return bool(self._stored)
+
+    def batches(self, *, with_keys: bool = False, end: int | None = None) -> Iterator[Batch]:
+        while self._stored and (end is None or self._stored[0].base_offset < end):
+            batch = self._take(with_keys, end)
+            # The broker sends whole record batches, so the first and the last may reach outside the range.
+            first, last = (
+                batch.index_of(self._start),
+                len(batch.offsets) if end is None else batch.index_of(end),
+            )
+            if first < last:
+                yield batch if last - first == len(batch.offsets) else batch.part(first, last)
+
+    def _take(self, with_keys: bool, end: int | None) -> Batch:
+        offsets: list[int] = []
+        times: list[int] = []
+        keys: list[bytes | None] = []
+        values: list[bytes] = []
+        size = 0
+        while size < _BATCH_BYTES and self._stored and (end is None or self._stored[0].base_offset < end):
+            stored, before = self._stored.popleft(), len(values)
+            try:
+                # Each record is let go before the next is made, which is twice as fast as listing them.
+                if stored.timestamp_type == _LOG_APPEND_TIME and not with_keys:
+                    for record in stored:
+                        offsets.append(record.offset)
+                        values.append(record.value or b"")
+                    times += [stored.max_timestamp] * (len(values) - before)
+                else:
+                    for record in stored:
+                        offsets.append(record.offset)
+                        times.append(record.timestamp or 0)
+                        keys.append(record.key)
+                        values.append(record.value or b"")
+            except (CorruptRecordException, UnsupportedCodecError) as error:
+                raise self._unreadable(stored.base_offset, error) from error
+            size += sum(map(len, values[before:])) + _RECORD_OVERHEAD * (len(values) - before)
+        return Batch(offsets, times, keys if with_keys else (), values)
+
+    def _unreadable(self, offset: int, error: Exception) -> LogError:
+        topic, partition = self._where
+        return LogError(f"cannot read partition {partition} of {topic} at offset {offset:,}: {error}")
 
 
 def without_cycle(fetched: PartitionRecords) -> PartitionRecords:
@@ -41,9 +91,9 @@ def without_cycle(fetched: PartitionRecords) -> PartitionRecords:
 
 
 def fetch_in_batches(consumer: AIOKafkaConsumer) -> None:
-    """Makes a started consumer read committed events by the `Batch`.
+    """Makes a started consumer read committed events by the `Fetch`.
 
-    Each record that it then returns has a `Batch` without keys as its value, and that batch's last offset.
+    Each record that it then returns has a `Fetch` as its value, and the last offset that this covers.
     """
     fetcher = consumer._fetcher
     fetcher._isolation_level = READ_COMMITTED
@@ -59,43 +109,10 @@ class _BatchedResults(OrderedDict[TopicPartition, Any]):
 
 def _as_records(fetched: PartitionRecords) -> Iterator[ConsumerRecord]:
     topic, partition = fetched._tp
-    for batch in unpack(fetched, with_keys=False):
-        offset, time = batch.offsets[-1], batch.times[-1]
-        yield ConsumerRecord(topic, partition, offset, time, _LOG_APPEND_TIME, None, batch, None, 0, 0, ())
-
-
-def _take(fetched: PartitionRecords, with_keys: bool, end: int | None) -> Batch:
-    offsets: list[int] = []
-    times: list[int] = []
-    keys: list[bytes | None] = []
-    values: list[bytes] = []
-    start, size = fetched.next_fetch_offset, 0
-    while size < BATCH_BYTES and (stored := fetched._records.next_batch()) is not None:
-        if not stored.validate_crc():
-            raise CorruptRecordException("the checksum does not match")
-        if _is_committed_data(fetched, stored):
-            before = len(values)
-            # Each record is let go before the next is made, which is twice as fast as listing them.
-            if stored.timestamp_type == _LOG_APPEND_TIME and not with_keys:
-                for record in stored:
-                    offsets.append(record.offset)
-                    values.append(record.value or b"")
-                times += [stored.max_timestamp] * (len(values) - before)
-            else:
-                for record in stored:
-                    offsets.append(record.offset)
-                    times.append(record.timestamp or 0)
-                    keys.append(record.key)
-                    values.append(record.value or b"")
-            size += sum(map(len, values[before:])) + _RECORD_OVERHEAD * (len(values) - before)
-        fetched.next_fetch_offset = max(start, stored.next_offset)
-        if end is not None and stored.next_offset >= end:
-            break
-    # The broker sends whole record batches, so the first and the last may reach outside the range.
-    first, last = bisect_left(offsets, start), len(offsets) if end is None else bisect_left(offsets, end)
-    for column in (offsets, times, keys, values):
-        del column[last:], column[:first]
-    return Batch(offsets, times, keys if with_keys else (), values)
+    if fetch := Fetch(fetched):
+        yield ConsumerRecord(
+            topic, partition, fetch.end - 1, 0, _LOG_APPEND_TIME, None, fetch, None, 0, 0, ()
+        )
 
 
 def _is_committed_data(fetched: PartitionRecords, stored: Any) -> bool:

@@ -15,7 +15,7 @@ from aiokafka.record.memory_records import MemoryRecords
 
 from streamrank.log.base import past_the_end
 from streamrank.log.kafka.cluster import PATIENCE_S, Cluster, TryAgain, check
-from streamrank.log.kafka.columns import unpack, without_cycle
+from streamrank.log.kafka.columns import Fetch, without_cycle
 from streamrank.log.port import Batch, EventsGone
 
 # A larger record batch still comes whole.
@@ -54,9 +54,8 @@ async def read(
                 raise EventsGone(f"topic {topic}", partition, start, first)
             start = first
             continue
-        for batch in unpack(fetched, with_keys=not events, end=end):
+        for batch in Fetch(fetched).batches(with_keys=not events, end=end):
             yield batch
-            # One compressed fetch can hold many batches.
             await asyncio.sleep(0)
         start = fetched.next_fetch_offset
 
