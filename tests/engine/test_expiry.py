@@ -7,7 +7,10 @@ import pytest
 
 from streamrank import Board, InvalidEvent
 from streamrank.engine.fold import Fold
+from streamrank.messages import limits
 from streamrank.messages.events import judge_hash
+from streamrank.models.interruption import Interrupted
+from streamrank.store import compaction
 from streamrank.store.snapshot import Snapshots
 from tests.support.events import event, settings, vote
 from tests.support.traffic import mixed_records, pieces, rankings_of
@@ -76,6 +79,49 @@ def test_it_equals_a_fold_that_never_had_the_votes(seed):
     assert rankings_of(whole) == rankings_of(never) == rankings_of(restored)
     again = [fold.apply(records[:50], range(900, 950), range(900, 950)) for fold in (whole, never, restored)]
     assert again[0] == again[1] == again[2]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_no_ranking_depends_on_how_far_a_compaction_has_got(seed, monkeypatch):
+    monkeypatch.setattr(compaction, "_ROWS_AT_ONCE", 15)
+    random = Random(seed)
+    records = mixed_records(random, 300, boards=("b", "c", "d"), entities=30)
+    for at in sorted(random.sample(range(20, 300), 8)):
+        what = random.choice(
+            [{"before": at // 2}, {"before": at}, {"judge_hashes": [judge_hash(f"j{at % 3}")]}]
+        )
+        records.insert(at, orjson.dumps(expiry(random.choice("**bc"), **what)))
+    eager, slow = Fold(), Fold(compacts=False)
+    for piece in pieces(random, range(len(records)), most=40):
+        folded = [fold.apply(records[piece.start : piece.stop], piece, piece) for fold in (eager, slow)]
+        assert folded[0] == folded[1]
+        for _ in range(random.randrange(6)):
+            if slow.needs_compaction:
+                slow.compact()
+        assert slow.seals() == eager.seals()
+        if random.random() < 0.3:
+            assert rankings_of(slow) == rankings_of(eager)
+    while slow.needs_compaction:
+        slow.compact()
+    Snapshots((restored := Fold()).ledger).load(Snapshots(slow.ledger).delta())
+    assert rankings_of(restored) == rankings_of(slow) == rankings_of(eager)
+
+
+def test_entities_that_have_expired_leave_room_on_a_full_board(monkeypatch):
+    monkeypatch.setattr(limits, "ENTITIES_PER_BOARD", 4)
+    others = [vote("A", "B", board="other")] * 9
+    fold = fold_of(
+        vote("A", "B"), vote("C", "D"), *others, expiry("b", before=1), vote("E", "F"), vote("E", "G")
+    )
+    assert entities(fold) == ["C", "D", "E", "F"]
+
+
+def test_a_fit_that_an_expiry_overtakes_is_broken_off_before_it_can_miss_clicks():
+    fold = fold_of(event("impression", id="i", shown=["A", "B"]), event("click", impression="i", entity="B"))
+    evidence = fold.board("b").evidence
+    fold.apply([orjson.dumps(expiry("b", before=1))], times=[2])
+    with pytest.raises(Interrupted):
+        evidence.fit()
 
 
 def test_descriptions_and_controls_stay_and_a_board_without_either_votes_or_entities_ends():
