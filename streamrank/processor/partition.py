@@ -31,6 +31,8 @@ from streamrank.tables.published import read_table
 # Publishing one vote takes a dozen turns of the event loop, so each turn must be short.
 _FOLDED_AT_ONCE = 5_000
 _RELEASE_EVERY = 50_000
+# While records or rankings wait, checkpoints are this many times as far apart.
+_FEWER_WHILE_BUSY = 10
 
 
 class Partition:
@@ -128,7 +130,9 @@ class Partition:
 
     async def checkpoint(self, *, final: bool = False) -> None:
         await self._compact()
-        await self._save(1 if final or self._checkpoints.is_outdated else self._tuning.checkpoint_records)
+        is_busy = self.lag or self._lanes.in_thread or len(self.publisher.backlog)
+        worth_it = self._tuning.checkpoint_records * (_FEWER_WHILE_BUSY if is_busy else 1)
+        await self._save(1 if final or self._checkpoints.is_outdated else worth_it)
 
     async def inspect(self, *, thoroughly: bool) -> None:
         """Checks that the log is whole and is the one folded, and that nobody else wrote to the tables."""
@@ -207,7 +211,7 @@ class Partition:
     async def _keep_progress(self) -> None:
         """A long replay saves as it goes, so that a crash does not waste it."""
         await self._compact()
-        await self._save(10 * self._tuning.checkpoint_records)
+        await self._save(_FEWER_WHILE_BUSY * self._tuning.checkpoint_records)
 
     async def _compact(self) -> None:
         while self.fold.needs_compaction:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_128_digest
 
-from streamrank.arrays import Ints, Mask
+from streamrank.arrays import Ints, Mask, pieces
 
 KEY_BYTES = 12
 NO_KEY = bytes(KEY_BYTES)
@@ -15,7 +15,7 @@ KEY = np.dtype([("head", "<u8"), ("tail", "<u4")])
 _head_of = struct.Struct("<Q").unpack_from
 _VECTORISE_FROM = 100
 # The last few keys of a batch are quicker one by one.
-_STRAGGLERS = 24
+_STRAGGLERS = 8
 _MAX_LOAD = 0.6
 # Differs by process, as Python's own hashes do, so that ids cannot be picked to crowd the table.
 # It decides where a key lies, never whether it is found.
@@ -171,14 +171,24 @@ class KeyIndex:
         self._slots = np.zeros(1 << bits, np.uint32)
         self._view = self._slots.data
         stored = np.frombuffer(self._keys, KEY)
-        rows = np.flatnonzero(stored["head"] | stored["tail"])
-        # In order of home slot, each key lies at its home or just after the key before it.
-        packed = self._homes(stored["head"][rows]) << 32 | (rows + 1)
+        packed, self.count = np.empty(len(stored), np.int64), 0
+        for piece in pieces(len(stored)):
+            heads = stored["head"][piece]
+            rows = np.flatnonzero(heads | stored["tail"][piece])
+            packed[self.count : self.count + len(rows)] = (
+                self._homes(heads[rows]) << 32 | rows + piece.start + 1
+            )
+            self.count += len(rows)
+        packed = packed[: self.count]
         packed.sort()
-        steps = np.arange(len(rows))
-        slots = np.maximum.accumulate((packed >> 32) - steps) + steps
-        fitting = int(slots.searchsorted(len(self._slots)))
-        occupants = packed.astype(np.uint32)
-        self._slots[slots[:fitting]] = occupants[:fitting]
-        self._probe(stored[occupants[fitting:] - 1], claims=occupants[fitting:])
-        self.count = len(rows)
+        # In order of home slot, each key lies at its home or just after the key before it.
+        free, wrapped = 0, [np.zeros(0, np.uint32)]
+        for piece in pieces(len(packed)):
+            occupants = packed[piece].astype(np.uint32)
+            steps = np.arange(len(occupants))
+            slots = np.maximum.accumulate((packed[piece] >> 32) - steps).clip(free) + steps
+            fitting, free = int(slots.searchsorted(len(self._slots))), slots[-1] + 1
+            self._slots[slots[:fitting]] = occupants[:fitting]
+            wrapped.append(occupants[fitting:])
+        occupants = np.concatenate(wrapped)
+        self._probe(stored[occupants - 1], claims=occupants)
