@@ -9,8 +9,6 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
-import numpy as np
-
 from streamrank.engine.fold import Fold
 from streamrank.engine.state import BoardState
 from streamrank.errors import InvalidEvent, StreamrankError
@@ -23,6 +21,7 @@ from streamrank.messages import codec, settings
 from streamrank.messages.events import milliseconds
 from streamrank.messages.outputs import Request, answer_tags
 from streamrank.store.controls import Query
+from streamrank.tables.writer import record_of
 
 _READ_OPTIONS = {field.name: field.default for field in fields(ReadOptions)}
 
@@ -68,7 +67,7 @@ class Board:
             raise TypeError(f"{min(reading)!r} is for a data frame, not for events")
         if type(events) is not list and isinstance(events, Mapping):
             raise TypeError("apply takes a list of events")
-        records = [codec.serialise(_from_cells(event)) for event in events]
+        records = list(map(record_of, events))
         if self._answer_tags:
             records = list(map(self._tagged, records))
         times = () if append_time is None else [milliseconds(append_time)] * len(records)
@@ -143,19 +142,6 @@ def rank(votes: Any, *, where: Mapping[str, Any] | None = None, **keywords: Any)
         raise StreamrankError(f"no vote has the tags {wanted}")
     _warn_of_losses(read, stacklevel=3)
     return Leaderboard.of(fold.board(boards[0]).standings().ranking())
-
-
-def _from_cells(event: codec.EventLike) -> codec.EventLike:
-    """An event built from a frame's row may hold a timestamp of pandas or numpy, and integer tags."""
-    if type(event) is not dict or not ("time" in event or "tags" in event):
-        return event
-    time, tags = event.get("time"), event.get("tags")
-    if isinstance(time := getattr(time, "asm8", time), np.datetime64):
-        event = event | {"time": None if np.isnat(time) else np.datetime_as_string(time, "ms", "UTC")}
-    if isinstance(tags, Mapping):
-        whole = {tag: str(v) for tag, v in tags.items() if type(v) is int or isinstance(v, np.integer)}
-        event = event | {"tags": {**tags, **whole}}
-    return event
 
 
 def _is_frame(value: object) -> bool:

@@ -71,7 +71,7 @@ class AsyncClient:
         """
         several = [events] if isinstance(events, Mapping | msgspec.Struct) else events
         total = Sent(0, {})
-        for batch in writer.batches(_counting_once(list(map(codec.serialise, several))), _BATCH_BYTES):
+        for batch in writer.batches(_counting_once(list(map(writer.record_of, several))), _BATCH_BYTES):
             sent = await self._retrying(partial(self._connection.send, batch))
             total.appended += sent.appended
             total.offsets |= sent.offsets

@@ -17,6 +17,8 @@ from streamrank.messages.codec import UNREADABLE
 _DEEPEST_LIST = 4
 _STRING_OR_NAN = re.compile(rb'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?)|NaN')
 _read_level = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
+_Cell = str | int | float | bool | None
+_read_columns = msgspec.json.Decoder(dict[str, list[_Cell] | dict[int, _Cell]]).decode
 
 
 class Lines(NamedTuple):
@@ -93,6 +95,17 @@ def records_at(batches: Iterable[Lines], path: str) -> Iterator[Lines]:
             yield Lines([next(numbers) for _ in some], b"\n".join(some))
 
 
+def transposed(record: bytes) -> list[bytes]:
+    """The rows of a table that is stored column by column, as pandas saves one; or none."""
+    with suppress(ValueError, *UNREADABLE):
+        columns = _read_columns(record)
+        if len({tuple(cells) for cells in columns.values() if isinstance(cells, dict)}) <= 1:
+            cells = (cells.values() if isinstance(cells, dict) else cells for cells in columns.values())
+            rows = (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
+            return list(map(msgspec.json.encode, rows))
+    return []
+
+
 def _without_nan(lines: bytes) -> bytes:
     """Python writes a missing number as NaN, which JSON does not have."""
     return _STRING_OR_NAN.sub(lambda found: found[1] or b"null", lines) if b": NaN" in lines else lines
@@ -112,13 +125,13 @@ def _lines(text: Text) -> Iterator[Lines]:
 
 
 def _document(text: Text) -> Iterator[Lines]:
-    """An array of objects, or one object."""
+    """An array of objects, or objects one after another, as jq prints them."""
     document = b"".join(_without_nan(block) for _, block in text.blocks())
     try:
         if re.match(rb"\s*\[", document):
             items = msgspec.json.decode(document, type=list[msgspec.Raw])
         else:
-            items = [msgspec.json.decode(document, type=msgspec.Raw)]
+            items = msgspec.json.Decoder(msgspec.Raw).decode_lines(document)
     except UNREADABLE as error:
         byte = re.search(r"\(byte (\d+)\)", str(error))
         line = document.count(b"\n", 0, int(byte[1]) if byte else len(document) - 1) + 1

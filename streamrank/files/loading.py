@@ -29,6 +29,11 @@ def fold_source(
     settings = {**fold.query.defaults, **fold.query.settings}
     if settings.get("half_life_days") and not source.has_times and append_time is None:
         raise BadFile(f"{name}: half_life_days needs the time of each vote: name its column with --time")
+    if settings.get("model") == "elo" and source.has_counts_as_weights:
+        raise BadFile(
+            f"{name}: Elo takes votes one at a time, and these counts are too large for that, or not whole. "
+            "Use bradley-terry, for which a count and that many votes are the same"
+        )
     repeats, start = 0, fold.position
     for batch in source.batches():
         if isinstance(batch, Records):

@@ -60,6 +60,8 @@ class Source(ABC):
     is_export = False
     # False if it is known that no vote has a time.
     has_times = True
+    # Whether some event's weight stands for several votes.
+    has_counts_as_weights = False
     # Whether the summary tells of rows or records that were left out.
     left_out_votes = False
     # The boards of a table's votes. Other sources do not say.

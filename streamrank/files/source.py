@@ -171,9 +171,12 @@ def _votes(table: "Table", board: str, options: ReadOptions) -> Source:
 
 
 def _read_json(batches: Iterator[Lines], board: str, options: ReadOptions, with_ids: bool) -> Source:
-    first, batches = _peeked(batches)
-    unit, path = "line", options.rows or _path_of_records(first, options)
-    if path:
+    start = list(islice(batches, 2))
+    first, batches = _peeked(chain(start, batches))
+    unit, rows = "line", json_lines.transposed(first[0]) if len(first) == len(start) == 1 else []
+    if rows and _kind(rows[:_RECORDS_LOOKED_AT], options) == "votes":
+        unit, (first, batches) = "record", _peeked(iter([Lines(range(1, len(rows) + 1), b"\n".join(rows))]))
+    elif path := options.rows or _path_of_records(first, options):
         if path not in (paths := {each for record in first for each in json_lines.lists_within(record)}):
             known = listed(sorted(paths)) or "it has none"
             raise BadFile(f"--rows {quoted(path)} is not one of its lists of objects: {known}")

@@ -10,7 +10,7 @@ import xxhash
 
 from streamrank.errors import InvalidEvent
 from streamrank.files import names
-from streamrank.files.fields import Head
+from streamrank.files.fields import Head, is_event
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import quoted, utc_milliseconds
 from streamrank.messages import codec, limits
@@ -161,7 +161,7 @@ class _Insight(msgspec.Struct, gc=False):
     client_id: _Name | None = None
     timestamp: _Time = None
     user_query: _Name | None = None
-    query_response_hit_ids: list[_Name | None] | None = None
+    query_response_hit_ids: list[_Name | None] | str | None = None
     # The names that earlier versions of the plug-in gave them.
     query_response_object_ids: list[_Name | None] | None = None
     query_response_objects_ids: list[_Name | None] | None = None
@@ -175,7 +175,9 @@ _read_metarank, _read_insight = msgspec.json.Decoder(_Metarank).decode, msgspec.
 def is_telemetry(record: bytes, head: Head) -> bool:
     if head.event in _METARANK and head.type != "retraction":
         return True
-    has_ubi_field = head.query_id is not None or head.action_name is not None or head.user_query is not None
+    if head.action_name is not None:
+        return not is_event(head)
+    has_ubi_field = head.query_id is not None or head.user_query is not None
     return head.type is None and (has_ubi_field or bool(_BULK_LINE.fullmatch(record)))
 
 
@@ -271,6 +273,9 @@ def _from_insight(it: _Insight, options: ReadOptions, default_board: str) -> Fou
             position = position.get("index")
     board = board_of(it.user_query, options)
     hits = it.query_response_hit_ids or it.query_response_object_ids or it.query_response_objects_ids
+    if isinstance(hits, str):
+        # As they come back from a table.
+        hits = [hit.strip(" \"'") for hit in hits.strip("[]").split(",")]
     if item is None and hits:
         return shown(it.query_id, board or default_board, hits, it.client_id, it.timestamp)
     if (list_id := _name(it.query_id)) is None:

@@ -136,6 +136,7 @@ class TableSource(Source):
             if count.sum() <= _MOST_REPEATED and (count == count.round()).all():
                 votes = votes[np.arange(len(votes)).repeat(count.cast(pl.Int64))]
             else:
+                self.has_counts_as_weights = (count >= 2).any()
                 votes = votes.with_columns(weight=count * votes.get_column("weight", default=1))
                 if len(heavy := votes.filter(pl.col("weight") > limits.WEIGHT)):
                     place = f"{self._table.unit} {self._table.places[heavy['row'][0]]}"
@@ -155,6 +156,10 @@ class TableSource(Source):
         self.summary = f"Took {counted(taken, 'row')} of {table.kind}"
         self.summary += f" as {counted(cast, 'vote')}" if cast != taken else ""
         self.summary += f", with {', '.join(used)} ({layout.reading})."
+        if self.has_counts_as_weights:
+            self.summary += (
+                f" The counts became the weights of {counted(self.count, 'event')}, which Elo cannot use."
+            )
         self.summary += (f" Tags: {listed(self._tags)}." if self._tags else "") + left_out(table.left_out)
 
     @property

@@ -2,11 +2,12 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 
 import msgspec
+import numpy as np
 
 from streamrank.errors import InvalidEvent
 from streamrank.log.port import Log, Record, Topic
@@ -89,6 +90,18 @@ async def append_prepared(log: Log, prepared: Prepared) -> Receipt:
             else:
                 receipt[board] = offsets[max(position, last.get(EVERY_BOARD, 0))]
     return receipt
+
+
+def record_of(event: codec.EventLike) -> bytes:
+    """Unchecked. A dict from a frame's row may hold a timestamp of pandas or numpy, and integer tags."""
+    if type(event) is dict and ("time" in event or "tags" in event):
+        time, tags = event.get("time"), event.get("tags")
+        if isinstance(time := getattr(time, "asm8", time), np.datetime64):
+            event = event | {"time": None if np.isnat(time) else np.datetime_as_string(time, "ms", "UTC")}
+        if isinstance(tags, Mapping):
+            whole = {tag: str(v) for tag, v in tags.items() if type(v) is int or isinstance(v, np.integer)}
+            event = event | {"tags": {**tags, **whole}}
+    return codec.serialise(event)
 
 
 def decoded(records: Sequence[bytes], first_index: int = 0) -> list[Event]:

@@ -137,3 +137,17 @@ def test_a_half_life_needs_times(cli, write):
 def test_an_event_with_a_misspelled_type_is_not_read_as_a_row(cli, write):
     ballot = {"type": "Ordering", "order": [["x"], ["y"]], "weight": 9}
     assert "'Ordering'" in cli("import", write("cup.jsonl", [ballot]), fails=True).err
+
+
+def test_counts_rank_alike_as_events_and_as_weights_or_not_at_all(cli, write, monkeypatch):
+    file = write("wins.csv", "a,b,wins_a,wins_b\nx,y,60,35\ny,z,30,20\nx,z,5,50")
+
+    def ratings():
+        [ranking] = cli("rank", file, "--format", "json").rows
+        return [entry[field] for entry in ranking["entries"] for field in ("rating", "low", "high")]
+
+    as_events = ratings()
+    monkeypatch.setattr(votes, "_MOST_REPEATED", 199)
+    assert ratings() == pytest.approx(as_events)
+    assert "Use bradley-terry" in cli("rank", file, "--set", "model=elo", fails=True).err
+    assert "weights of 6 events" in cli("import", file).err

@@ -4,9 +4,11 @@ import uuid
 from collections import Counter
 from contextlib import aclosing
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from streamrank import TIE, AsyncClient, Client, InvalidEvent, StreamrankError
+from streamrank import TIE, AsyncClient, Board, Client, InvalidEvent, StreamrankError
 from streamrank.log import opened
 from streamrank.messages.events import Comparison
 from tests.web.site import TOKEN_ENVIRONMENT, TOKENS, entities, serving, won
@@ -52,6 +54,15 @@ def test_events_are_sent_and_read_back(client, board):
     assert (sent.appended, sent.offsets[board], ranking.events) == (2, ranking.offset, 3)
     assert [entry.entity for entry in client.ranking(board, skip=1).entries] == ["y"]
     assert [summary.board for summary in client.boards(board)] == [board]
+
+
+def test_a_dict_may_hold_what_a_frames_row_does(client, board):
+    vote = {"type": "comparison", "board": board, "a": "x", "b": "y", "outcome": "a"}
+    vote |= {"time": pd.Timestamp("2020-01-06"), "tags": {"week": np.int64(7)}}
+    local = Board(board)
+    local.apply([vote])
+    client.send(vote, wait=True)
+    assert client.ranking(board).entries == local.ranking().entries
 
 
 def test_a_bad_event_sends_nothing(client, board):

@@ -98,6 +98,12 @@ def test_a_click_finds_its_own_among_lists_that_share_an_id(read):
     assert (found[0], len(set(found)), found[3:]) == (("hats", "r"), 3, found[:3])
 
 
+def test_hits_may_be_one_text_and_an_action_may_have_a_type(read):
+    query = ubi_query("r", "q") | {"query_response_hit_ids": '["1", "2"]'}
+    events = events_of(read(json_lines(query, ubi_click("r", "2") | {"type": "CLICK_THROUGH"})))
+    assert [event.get("shown") or event["entity"] for event in events] == [["1", "2"], "2"]
+
+
 def test_an_odd_record_is_left_out_and_counted(read):
     odd = [
         {"event": "metadata", "item": "1"},

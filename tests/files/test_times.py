@@ -9,7 +9,7 @@ SPELLINGS = {
     "|January 31st, 2024|20240131|45322|(Wed) 31 Jan 2024 (W5)",
     AFTERNOON: "2024-01-31T15:00:00Z|2024-01-31 15:00|2024-01-31 16:00:00+01:00|2024-01-31T10:00:00.000-0500"
     "|2024-01-31 15:00:00 UTC|1/31/2024 3:00 PM|Wed, 31 Jan 2024 15:00:00 GMT|1706713200|1706713200000"
-    "|1706713200000000|1706713200000000000|45322,625",
+    "|1706713200000000|1706713200000000000|45322,625|31 Jan 2024 - 15:00",
 }
 
 
@@ -80,7 +80,13 @@ def test_a_column_of_dates_is_found_under_any_name_and_stays_a_tag(read, name, c
 
 @pytest.mark.parametrize(
     ("name", "cell"),
-    [("winner_dob", "1990-01-31"), ("build", "1.2.10"), ("match_id", "20240131"), ("candidate", "20240131")],
+    [
+        ("winner_dob", "1990-01-31"),
+        ("build", "1.2.10"),
+        ("row", "2008-9.31"),
+        ("match_id", "20240131"),
+        ("candidate", "20240131"),
+    ],
 )
 def test_what_only_resembles_the_date_of_a_vote_is_not_taken(read, name, cell):
     assert "time" not in events_of(read(f"winner,loser,{name}\nx,y,{cell}"))[0]

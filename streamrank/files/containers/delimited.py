@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _SEPARATORS = ",;\t|"
 _JSON_STARTS = ('{"', "[{", "[\n")
 _WIDEST_FOR_POLARS = 250
+_FULL_ROWS = 10
 
 
 class _Header(NamedTuple):
@@ -88,7 +89,12 @@ def _candidates(lines: list[str], separator: str) -> Iterator[_Header]:
         reader = _reader(iter(lines[start:]), separator, strict=False)
         with suppress(csv.Error):
             readings[start] = next(reader), start + reader.line_num
+    filled = {start: sum(map(bool, cells)) for start, (cells, _) in readings.items()}
+    full = [start for start, count in filled.items() if count == max(filled.values())]
     for start, (cells, end) in readings.items():
+        # Titles are narrower than the table, so no header comes after that many of its rows.
+        if len(full) > _FULL_ROWS and start > full[_FULL_ROWS] and max(filled.values()) > 2:
+            return
         rows, line = [], end
         while line in readings:
             row, line = readings[line]

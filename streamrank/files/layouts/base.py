@@ -21,8 +21,9 @@ _JUDGES = ["judge", "worker", "annotator", "rater", "voter", "judgeid", "workeri
 _TIMES = ["tstamp", "timestamp", "datetime", "date", "createdat"]
 _COUNTS = ["freq", "frequency", "count", "counts", "nvotes", "numvotes", "ngames", "numgames"]
 # These could mean much else, so they count only in a table that has little else.
-_TERSE_COUNTS, _FEW_COLUMNS = ["n", "wins", "times"], 5
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?")
+_TERSE_COUNTS, _FEW_COLUMNS = ["n", "wins", "times", "votes"], 5
+_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?|\d*½")
+_YES_AND_NO = {"true", "false", "yes", "no"}
 
 
 class Columns:
@@ -50,6 +51,14 @@ class Columns:
         """In at least one cell, and in all but that many."""
         numbers = sum(map(bool, map(_NUMBER.fullmatch, cells := self.cells(name))))
         return numbers >= max(1, len(cells) - but)
+
+    def holds_yes_or_no(self, name: str) -> bool:
+        return set(map(str.lower, self.cells(name))) <= _YES_AND_NO
+
+    def numbers_the_rows(self, name: str) -> bool:
+        cells = self.cells(name)
+        numbering = list(map(str, range(len(cells) + 1)))
+        return len(cells) > 1 and cells in (numbering[1:], numbering[:-1])
 
     def named(self, option: str, name: str) -> str:
         matches = [name] if name in self._numbers else self.by_key.get(plain(name), [])
@@ -107,11 +116,9 @@ class Layout(ABC):
     def find_count(self) -> None:
         for key in _COUNTS + _TERSE_COUNTS * (len(self.columns.names) <= _FEW_COLUMNS):
             for name in self.free(key):
-                cells = self.columns.cells(name)
-                numbering = list(map(str, range(len(cells) + 1)))
-                numbers_the_rows = key == "n" and cells in (numbering[1:], numbering[:-1])
-                faults = len(cells) if key in _COUNTS else 0
-                if self.columns.holds_numbers(name, but=faults) and not numbers_the_rows:
+                is_index = key == "n" and self.columns.numbers_the_rows(name)
+                faults = len(self.columns.rows) if key in _COUNTS else 0
+                if self.columns.holds_numbers(name, but=faults) and not is_index:
                     self.take("count", [key])
 
     @property
@@ -141,7 +148,7 @@ class Layout(ABC):
             return plain(self.roles[role]) == key if role in self.roles else bool(self.free(key))
 
         for one, other in pairs:
-            if suits(roles[0], one) and suits(roles[1], other):
+            if one in self.columns.by_key and suits(roles[0], one) and suits(roles[1], other):
                 return self.take(roles[0], [one]) and self.take(roles[1], [other])
         return self.roles.keys() >= set(roles)
 

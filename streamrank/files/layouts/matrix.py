@@ -1,13 +1,18 @@
 """A square table of counts."""
 
+from itertools import islice
+
 import polars as pl
 
 from streamrank.files.layouts.base import Layout
 from streamrank.files.layouts.rows import Rows, mapped
 from streamrank.files.layouts.winners import A
 from streamrank.files.names import plain
+from streamrank.files.records import BadFile
 
 _TOTALS = ("total", "totals", "sum", "all")
+# The rows' names are in one of the first columns.
+_NAMES_WITHIN = 5
 
 
 class Matrix(Layout):
@@ -15,9 +20,10 @@ class Matrix(Layout):
     flags = ()
 
     def fits(self) -> bool:
-        filled = [name for name in self.columns.names if self.columns.cells(name)]
+        columns = self.columns
+        filled = [*islice(filter(columns.cells, columns.names), _NAMES_WITHIN)]
         # A row of some other table, taken for a header, must not pass for a matrix.
-        if len(filled) < 3 or plain(corner := min(filled, key=self.columns.holds_numbers)).isdigit():
+        if len(filled) < 3 or plain(corner := min(filled, key=columns.holds_numbers)).isdigit():
             return False
         self.roles["names"] = corner
         labels = [label for label in self.columns.cells(corner) if plain(label) not in _TOTALS]
@@ -54,7 +60,13 @@ class Matrix(Layout):
             vote = pl.DataFrame({"row": rows.index, "a": names, "count": count}).filter(rows.kept, count > 0)
             votes.append(vote.with_columns(b=pl.lit(entity_of[column], names.dtype), outcome=A))
         rows.kept = kept
-        return pl.concat(votes).filter(pl.col("a") != pl.col("b")).sort("row", maintain_order=True)
+        wins = pl.concat(votes).filter(pl.col("a") != pl.col("b")).sort("row", maintain_order=True)
+        mirrored = wins.join(wins, left_on=["a", "b", "count"], right_on=["b", "a", "count"], how="semi")
+        if len(mirrored) == len(wins) > 2:
+            raise BadFile(
+                "the matrix is symmetric, as one of games played or of distances is: it holds no wins"
+            )
+        return wins
 
     def _column_of(self, label: str) -> str | None:
         """R writes `Ash Vale` as `Ash.Vale` in a header."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import permutations
 
 import msgspec
@@ -9,8 +10,10 @@ import polars as pl
 
 from streamrank.files.layouts.base import Columns, Layout
 from streamrank.files.layouts.rows import Rows, as_numbers, mapped
+from streamrank.files.layouts.two_sides import SAYS_WHO_WON
 from streamrank.files.names import check_case, folded, plain, tidy
 from streamrank.files.options import ReadOptions
+from streamrank.files.records import BadFile, quoted
 from streamrank.messages import limits
 from streamrank.messages.codec import UNREADABLE
 
@@ -24,7 +27,12 @@ _OCCASIONS = "race question prompt task query ballot game match contest event he
 _GROUPS = [noun + end for noun in _OCCASIONS.split() for end in ("", "id", "name", "no", "number")]
 # These divide groups, but make none: a season's table of standings is no vote.
 _WIDER = ["season", "year", "date"]
-_UNPLACED = r"(?i)^(dnf|dns|dnq|dsq|dq|nc|ret|retired|wd|cut|[rdewfn])$"
+_UNPLACED = (
+    r"(?i)^(dn[fsqc]|ds?q|disqualified|nc|ret|retired|w/?d|withdrawn|cut|mc|otl|pu|ur|bd|su|ro|rr|[rdewfn])$"
+)
+# Beside such a column, a position is where a search result was shown.
+_SAYS_CLICKED = re.compile("click|^(is|was)?(chosen|selected)$|^actionname$")
+_SAYS_PLACE = re.compile(r"(?<![a-z])(pos|place)|position|rank|finish")
 _ORDINALS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"]
 _read_order = msgspec.json.Decoder(list[str | int | list[str | int]]).decode
 
@@ -37,6 +45,13 @@ def _places(rows: Rows, column: str) -> pl.Series:
     rows.refuse(places.is_null() & ~unplaced, column, "where a place is needed")
     # Rankings of translations mark a system that was not ranked with -1.
     return places.set(places < 0, None)
+
+
+def _refuse_zeros(rows: Rows, places: pl.Series, firsts: pl.Series, column: str) -> None:
+    """Places may count from 0, but then every ordering does. `firsts` has the lowest place of each."""
+    if (firsts == 1).any():
+        cause = "which could be first or unplaced, since other orderings start at 1"
+        rows.refuse(places == 0, column, cause)
 
 
 def _orderings(rows: Rows, mentions: pl.DataFrame, column: str, hint: str = "") -> pl.DataFrame:
@@ -70,6 +85,11 @@ def _by_row(rows: Rows, names: list[pl.Series], places: list[pl.Series], column:
     return _orderings(rows, mentions.drop_nulls(), column)
 
 
+def _holds_clicks(columns: Columns) -> bool:
+    return any(map(_SAYS_CLICKED.search, columns.by_key))
+
+
+@lru_cache(1)
 def _numbered(columns: Columns) -> dict[str, dict[str, str]]:
     """Families such as `rank_1` and `rank_2`, or `model_a` and `model_b`: by stem, each mark's column."""
     families: dict[str, dict[str, str]] = {}
@@ -93,7 +113,7 @@ class Grouped(Layout):
         if "points" in self.roles:
             if "place" in self.roles:
                 return False
-        elif not self.take("place", _PLACES):
+        elif (not self.options.place and _holds_clicks(self.columns)) or not self.take("place", _PLACES):
             return False
         if not self.take("entity", _ENTITIES):
             return False
@@ -126,6 +146,9 @@ class Grouped(Layout):
                 check_case((name, text) for text in texts.unique(maintain_order=True).drop_nulls())
         self._group = keys.with_columns(row=rows.index).select(pl.min("row").over(keys.columns)).to_series()
         mentions = pl.DataFrame({"row": rows.index, "group": self._group, "entity": entity, "place": place})
+        if not points:
+            firsts = mentions.group_by("group").agg(pl.min("place"))["place"]
+            _refuse_zeros(rows, place, firsts, self.roles["place"])
         return _orderings(rows, mentions, column, ": --group can name several columns, with commas between")
 
     def tags(self, rows: Rows) -> list[str]:
@@ -138,9 +161,9 @@ class Grouped(Layout):
         cells = {name: columns.cells(name) for name in columns.names[:20]}
         full = [name for name in cells if len(cells[name]) == len(columns.rows)]
         numeric = list(filter(columns.holds_numbers, cells))
-        results = [("place", name) for name in numeric if re.search("pos|place|rank|finish", plain(name))]
+        results = [("place", name) for name in numeric if _SAYS_PLACE.search(name.lower())]
         results += [("points", name) for name in numeric if re.search("score|points|rating", plain(name))]
-        for role, result in results[:2]:
+        for role, result in [] if _holds_clicks(columns) else results[:2]:
             for group, entity in permutations(sorted(full, key=numeric.__contains__), 2):
                 pairs = set(zip(cells[group], cells[entity], strict=True))
                 repeat = all(len(set(cells[name])) < len(pairs) for name in (group, entity))
@@ -174,7 +197,8 @@ class NamesAndPlaces(Layout):
                 known = [others[key] for key in (*_ENTITIES, "") if key in others] or list(others.values())
                 # Two players' places in a world ranking are not a result.
                 cells = {cell for name in places.values() for cell in self.columns.cells(name)}
-                if known and (len(places) > 2 or cells <= set(map(str, range(-1, 6)))):
+                has_winner = any(SAYS_WHO_WON.search(key) for key in self.columns.by_key)
+                if known and (len(places) > 2 or (cells <= set(map(str, range(-1, 6))) and not has_winner)):
                     self._marks = list(places)
                     self.roles |= {f"name_{mark}": name for mark, name in known[0].items()}
                     self.roles |= {f"place_{mark}": name for mark, name in places.items()}
@@ -187,7 +211,9 @@ class NamesAndPlaces(Layout):
         columns = [self.roles[f"name_{mark}"] for mark in self._marks]
         places = [_places(rows, self.roles[f"place_{mark}"]) for mark in self._marks]
         names = rows.entities(*map(rows.text, columns))
-        for column, name, place in zip(columns, names, places, strict=True):
+        firsts = pl.select(pl.min_horizontal(places)).to_series()
+        for mark, column, name, place in zip(self._marks, columns, names, places, strict=True):
+            _refuse_zeros(rows, place.set(name.is_null(), None), firsts, self.roles[f"place_{mark}"])
             rows.table.left_out["names without a place"] += int((name.is_not_null() & place.is_null()).sum())
             rows.refuse(name.is_null() & (place > 0), column, "where a name is needed")
         return _by_row(rows, names, places, columns[0])
@@ -201,7 +227,9 @@ class Ballot(Layout):
         for stem, family in _numbered(self.columns).items():
             is_ordinal = not stem and not any(plain(name).isdigit() for name in family.values())
             says_order = is_ordinal or stem in (*_PLACES, "choice", "preference", "pref")
-            if says_order and len(family) > 2 and all(map(str.isdigit, family)):
+            places = sorted(int(mark) for mark in family if mark.isdigit())
+            if says_order and len(places) == len(family) > 2 and {1, 2} <= set(places):
+                self._could_be_places = stem in _PLACES
                 self._ranked = [family[mark] for mark in sorted(family, key=int)]
                 self.roles |= {f"place_{place}": name for place, name in enumerate(self._ranked, 1)}
                 self.find_count()
@@ -210,6 +238,12 @@ class Ballot(Layout):
 
     def read(self, rows: Rows) -> pl.DataFrame:
         self.reading = "one ordering a row"
+        cells = {cell for name in self._ranked for cell in self.columns.cells(name)}
+        if self._could_be_places and cells == {str(place + 1) for place in range(len(self._ranked))}:
+            raise BadFile(
+                f"{quoted(self._ranked[0])} could hold the entity that came first, or the place of entity 1. "
+                "If it holds entities, call the columns choice_1, choice_2 and so on"
+            )
         names = rows.entities(*(rows.text(name).set(rows.is_missing(name), None) for name in self._ranked))
         places = [pl.repeat(place, rows.table.rows, eager=True) for place in range(len(names))]
         return _by_row(rows, names, places, self._ranked[0])

@@ -8,10 +8,14 @@ import polars as pl
 
 from streamrank.files.layouts.base import Columns
 from streamrank.files.layouts.rows import Rows, as_numbers, mapped
-from streamrank.files.layouts.two_sides import DRAWN, MOST_GUESSED, SAYS_WHO_WON, Pair
-from streamrank.files.layouts.winners import SIDES, TIE, A, B, meanings, read_winners, sides_of
+from streamrank.files.layouts.two_sides import DRAWN, MOST_GUESSED, SAYS_WHO_WON, Pair, twins_of
+from streamrank.files.layouts.winners import TIE, A, B, meanings, read_winners
 from streamrank.files.names import plain
 from streamrank.files.options import ReadOptions
+
+# `Winner/tie` holds those that drew as well.
+_HAS_WON = re.compile("(?<!not)(?<!non)(?<!un)(?<!dis)(winner|winning|chosen|preferred)(?!tie|ortie)|^wteam")
+_NOT_A_SCORE = re.compile("win|won|loss|games|played|total|count|freq|year|rank|age|id$")
 
 
 class WinnerAndLoser(Pair):
@@ -22,9 +26,7 @@ class WinnerAndLoser(Pair):
         self.find_count()
         # `winner, loser, wins, losses` is a count for each side.
         is_tally = self.free("losses") and plain(self.roles.get("count", "")) == "wins"
-        return not is_tally and bool(
-            re.match("winner|winning|chosen|preferred|wteam", plain(self.roles["a"]))
-        )
+        return not is_tally and bool(_HAS_WON.search(plain(self.roles["a"])))
 
     def _results(self, rows: Rows, a: pl.Series, b: pl.Series) -> list[pl.DataFrame]:
         self.reading = "a wins"
@@ -39,7 +41,8 @@ class Winner(Pair):
     _names: ClassVar[list[str]] = ["winner", "outcome"]
 
     def _find_outcome(self) -> bool:
-        found = self.take("winner", self._names)
+        plain_verdicts = [key for key in Verdict._names if any(map(self._holds_winners, self.free(key)))]
+        found = self.take("winner", self._names + plain_verdicts)
         self.find_count()
         return found
 
@@ -47,17 +50,39 @@ class Winner(Pair):
         votes, self.reading = read_winners(rows, self.roles["winner"], self._header, a, b)
         if (drawn := self._drawn(rows) if self.reading == "1 means that a won" else None) is not None:
             votes = votes.with_columns(votes["outcome"].set(drawn, TIE))
+        if not self.options.winner and self.columns.holds_numbers(self.roles["winner"]):
+            self._check_against_scores(rows, votes["outcome"])
         return [votes]
+
+    def _holds_winners(self, column: str) -> bool:
+        """Names or sides leave no doubt, so they come before any scores."""
+        cells, sides = set(self.columns.cells(column)), {"a", "b", *map(plain, self._header)}
+        cells = {cell for cell in cells if plain(cell) not in DRAWN}
+        names = {cell for side in self._header for cell in self.columns.cells(side)}
+        is_named = cells <= names or set(map(plain, cells)) <= sides
+        return bool(cells) and is_named and not self.columns.holds_numbers(column)
+
+    def _check_against_scores(self, rows: Rows, outcomes: pl.Series) -> None:
+        """Some files count their sides from 0, which only the scores can show."""
+        for first, second in (map(self.free, keys) for keys in self._score_keys()):
+            if first and second:
+                lead = as_numbers(rows.text(first[0])) - as_numbers(rows.text(second[0]))
+                agreement = (lead * (outcomes - TIE)).sign()
+                if agreement.sum() < 0:
+                    cause = (
+                        "and mostly contradicts the scores: choose with --winner, or --score-a and --score-b"
+                    )
+                    rows.stop_at(agreement < 0, self.roles["winner"], cause)
 
     @classmethod
     def guesses(cls, columns: Columns, options: ReadOptions) -> Iterator[dict[str, str]]:
         for a, b in cls._guessed_entities(columns, options):
             names = {*columns.cells(a), *columns.cells(b)}
             likely = [name for name in columns.names[:MOST_GUESSED] if SAYS_WHO_WON.search(plain(name))]
-            # Small numbers may as well be scores or counts.
-            for name in likely + [
-                name for name in columns.names[:MOST_GUESSED] if not columns.holds_numbers(name)
-            ]:
+            likely = [name for name in likely if not any(name in twins for twins in twins_of(columns))]
+            # Small numbers may as well be scores or counts, and a yes may answer anything.
+            others = [name for name in columns.names[:MOST_GUESSED] if not columns.holds_numbers(name)]
+            for name in likely + [name for name in others if not columns.holds_yes_or_no(name)]:
                 cells = set() if name in (a, b) else set(columns.cells(name))
                 if cells and cells <= names | meanings(cells, name, (a, b))[0].keys():
                     yield {"a": a, "b": b, "winner": name}
@@ -88,13 +113,7 @@ class Scores(Pair):
     _no_vote = "rows without a score"
 
     def _find_outcome(self) -> bool:
-        # football-data.co.uk's, and openfootball's.
-        known = [("fthg", "ftag"), ("hg", "ag"), ("scoreft0", "scoreft1"), ("score0", "score1")]
-        step = -1 if sides_of(*self._header)[::-1] in SIDES else 1
-        pairs = self._beside(["score", "goals", "points", "pts"]) + [
-            (pair[::step][0], pair[::step][1]) for pair in known
-        ]
-        found = self.take_pair(("score_a", "score_b"), pairs)
+        found = self.take_pair(("score_a", "score_b"), self._score_keys())
         self.find_count()
         return found
 
@@ -112,7 +131,12 @@ class Scores(Pair):
         for a, b in cls._guessed_entities(columns, options):
             numeric = [name for name in columns.names if name not in (a, b) and columns.holds_numbers(name)]
             scored = [name for name in numeric if re.search("score|goal|point|pts|runs", plain(name))]
-            if len(pair := scored or numeric) == 2:
+            others = [
+                name
+                for name in numeric
+                if not (columns.numbers_the_rows(name) or _NOT_A_SCORE.search(plain(name)))
+            ]
+            if len(pair := scored or others) == 2:
                 yield {"a": a, "b": b, "score_a": pair[0], "score_b": pair[1]}
 
 
@@ -145,6 +169,15 @@ class Wins(Pair):
             for outcome, count in counts.items()
         ]
 
+    @classmethod
+    def guesses(cls, columns: Columns, options: ReadOptions) -> Iterator[dict[str, str]]:
+        for a, b in cls._guessed_entities(columns, options):
+            # The counts may be found once the entities are named.
+            yield {"a": a, "b": b}
+            for first, second in twins_of(columns):
+                if re.search("win|won", plain(first)):
+                    yield {"a": a, "b": b, "wins_a": first, "wins_b": second}
+
     def _counts(self, rows: Rows, column: str) -> pl.Series:
         marks = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
         marked = mapped(rows.text(column), lambda text: marks.get(text.lower()), pl.Float64)
@@ -161,6 +194,10 @@ class OneHot(Wins):
     def _find_outcome(self) -> bool:
         named = self.roles.pop("winner", None)
         return bool(named) and super()._find_outcome() and named in self.roles.values()
+
+    @classmethod
+    def guesses(cls, columns: Columns, options: ReadOptions) -> Iterator[dict[str, str]]:
+        return iter(())
 
 
 class BothOrders(Pair):

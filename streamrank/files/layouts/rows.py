@@ -42,9 +42,8 @@ def as_numbers(texts: pl.Series) -> pl.Series:
     values = texts.cast(pl.Float64, strict=False)
     if values.null_count() > texts.null_count():
         comma = r"^(-?\d+),(\d{1,2}|\d{4,})$|^(-?0),(\d+)$"
-        values = (
-            texts.str.strip_chars().str.replace(comma, "${1}${3}.${2}${4}").cast(pl.Float64, strict=False)
-        )
+        texts = texts.str.strip_chars().str.replace(comma, "${1}${3}.${2}${4}").str.replace("½$", ".5")
+        values = texts.cast(pl.Float64, strict=False)
     return values.set(~values.is_finite(), None)
 
 

@@ -17,8 +17,8 @@ _DATED_NAME = re.compile(
 )
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _FULL_DATE = re.compile(
-    rf"(?i)(\(?[a-z]{{3,9}}\)?,? )?(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}"
-    rf"|\d\d?[a-z]*[- ]{_MONTH}[-, ]+\d{{4}}|{_MONTH}\.? \d\d?[a-z]*,? \d{{4}})($|[T, ]+(at )?\d\d?:| \()"
+    rf"(?i)(\(?[a-z]{{3,9}}\)?,? )?(\d{{4}}([-/.])\d\d?\3\d\d?|\d\d?([-/.])\d\d?\4\d{{4}}"
+    rf"|\d\d?[a-z]*[- ]{_MONTH}[-, ]+\d{{4}}|{_MONTH}\.? \d\d?[a-z]*,? \d{{4}})($|[T, ]+(at |- )?\d\d?:| \()"
 )
 # With two-digit years, 20240131, and epoch seconds or finer.
 _ANY_DATE = re.compile(
@@ -37,7 +37,7 @@ _TIDYING = [
     (r"(?i)(\d)(?:st|nd|rd|th)\b", "$1"),
     (r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", "$1"),
     (r"^(\d{4})(\d\d)(\d\d)$", "$1 $2 $3"),
-    (r"^(\w+)[-/., ]+(\w+)[-/., ]+(\d+)(?:[Tt]|,? +(?:at )?|$)", "$1 $2 $3 "),
+    (r"^(\w+)[-/., ]+(\w+)[-/., ]+(\d+)(?:[Tt]|,? +(?:at |- )?|$)", "$1 $2 $3 "),
     (r"(?i)\s*(?:UTC|GMT|Z)$", "+00:00"),
     (r"(?i)\s*(?:UTC|GMT)?([+-]\d\d:?(?:\d\d)?)$", "$1"),
     (r"(?i)\s*([ap]m)$", " $1"),

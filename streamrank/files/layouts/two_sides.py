@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import ClassVar
 
@@ -35,6 +36,7 @@ _WON_AND_LOST = [
     ("winning", "losing"),
     ("chosen", "rejected"),
     ("preferred", "rejected"),
+    ("chosen", "notchosen"),
 ]
 # In order of preference, as `plain` spells them.
 _ENTITIES = _sided(_THINGS, SIDES) + [(f"winner{end}", f"loser{end}") for end in ("", "name", "id")]
@@ -49,7 +51,8 @@ MOST_GUESSED = 50
 SAYS_WHO_WON = re.compile("win|won|result|outcome|label|pref|choice|chose|verdict|better|picked")
 
 
-def _twins(columns: Columns) -> _Pairs:
+@lru_cache(1)
+def twins_of(columns: Columns) -> _Pairs:
     """Columns whose names differ only by side, such as `school1` and `school2`."""
     found = dict[tuple[str, str], None]()
     for key, (name, *_) in columns.by_key.items():
@@ -126,6 +129,20 @@ class Pair(Layout):
             + [(noun + a, noun + b) for noun in nouns]
         )
 
+    def _score_keys(self) -> _Pairs:
+        # football-data.co.uk's, openfootball's and Sports Reference's.
+        known = [
+            ("fthg", "ftag"),
+            ("hg", "ag"),
+            ("scoreft0", "scoreft1"),
+            ("score0", "score1"),
+            ("ptsw", "ptsl"),
+        ]
+        is_turned = sides_of(*self._header)[::-1] in SIDES
+        return self._beside(["score", "goals", "points", "pts"]) + [
+            (second, first) if is_turned else (first, second) for first, second in known
+        ]
+
     def _drawn(self, rows: Rows) -> pl.Series | None:
         """Where a column of its own marks a tie."""
         for key in (*DRAWN, "outcome", "result"):
@@ -139,10 +156,9 @@ class Pair(Layout):
         """Under any other noun, if only one pair of columns holds names."""
         found = [
             (plain(one), plain(other))
-            for one, other in _twins(self.columns)
-            if self.columns.cells(one)
-            and not self.columns.holds_numbers(one)
-            and not set(map(str.lower, self.columns.cells(one))) <= {"true", "false", "yes", "no"}
+            for one, other in twins_of(self.columns)
+            if not self.columns.holds_numbers(one)
+            and not self.columns.holds_yes_or_no(one)
             and not any(noun in plain(one) for noun in _ANSWERS)
         ]
         named = [pair for pair in found if pair[0].endswith("name")] or found
@@ -184,16 +200,16 @@ class Pair(Layout):
         if (found := cls(columns, options)).take_pair(("a", "b"), _ENTITIES):
             return [found._header]
         others = [name for name in columns.names[:MOST_GUESSED] if not SAYS_WHO_WON.search(plain(name))]
-        cells, twins = {name: set(columns.cells(name)) for name in others}, _twins(columns)
+        cells = {name: set(columns.cells(name)) for name in others if not columns.holds_yes_or_no(name)}
+        texts, twins = {name for name in cells if not columns.holds_numbers(name)}, twins_of(columns)
         is_any_likely = len(columns.rows) < 4 or len(others) < len(columns.names[:MOST_GUESSED])
 
         def likelihood(pair: tuple[str, str]) -> tuple[bool, bool, int]:
-            shared = len(cells[pair[0]] & cells[pair[1]])
-            return not any(map(columns.holds_numbers, pair)), pair in twins, shared
+            return texts.issuperset(pair), pair in twins, len(cells[pair[0]] & cells[pair[1]])
 
-        pairs = [
-            pair
-            for pair in combinations(filter(cells.get, cells), 2)
-            if is_any_likely or any(likelihood(pair)[1:])
-        ]
-        return sorted(pairs, key=likelihood, reverse=True)[:3]
+        def is_likely(pair: tuple[str, str]) -> bool:
+            are_texts, are_twins, shared = likelihood(pair)
+            # Any two columns of numbers may share some.
+            return (are_texts and are_twins) or ((are_texts or are_twins) and (shared > 0 or is_any_likely))
+
+        return sorted(filter(is_likely, combinations(cells, 2)), key=likelihood, reverse=True)[:3]

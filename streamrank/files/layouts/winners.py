@@ -20,7 +20,9 @@ _WORDS = {
     A: "a modela left first home true win won w",
     B: "b modelb right second away false loss lost lose l",
 }
-_UNPLAYED = re.compile(r"(?i)postponed|cancell?ed|abandoned|tbd|[p?-] ?[-:] ?[p?-]")
+_UNPLAYED = re.compile(
+    r"(?i)postponed|cancell?ed|abandoned|void|no (result|contest)|(not |un)played|tbd|[p?-] ?[-:] ?[p?-]"
+)
 _POINTS = r"(\d{1,9}(?:[.,]\d+)?|1/2|½)"
 # What follows may be the half-time score, or say how the match ended. Shoot-outs are in brackets.
 _SCORE = re.compile(
