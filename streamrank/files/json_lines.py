@@ -97,13 +97,12 @@ def records_at(batches: Iterable[Lines], path: str) -> Iterator[Lines]:
 
 def transposed(record: bytes) -> list[bytes]:
     """The rows of a table that is stored column by column, as pandas saves one; or none."""
-    with suppress(ValueError, *UNREADABLE):
-        columns = _read_columns(record)
-        if len({tuple(cells) for cells in columns.values() if isinstance(cells, dict)}) <= 1:
-            cells = (cells.values() if isinstance(cells, dict) else cells for cells in columns.values())
-            rows = (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
-            return list(map(msgspec.json.encode, rows))
-    return []
+    rows = defaultdict[int, dict[str, Any]](dict)
+    with suppress(*UNREADABLE):
+        for name, cells in _read_columns(record).items():
+            for row, cell in cells.items() if isinstance(cells, dict) else enumerate(cells):
+                rows[row][name] = cell
+    return list(map(msgspec.json.encode, rows.values()))
 
 
 def _without_nan(lines: bytes) -> bytes:

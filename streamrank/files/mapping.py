@@ -21,7 +21,14 @@ _KINDS = {
 _NEEDED = list(dict.fromkeys(field for fields in _KINDS.values() for field in fields))
 _OPTIONAL = ("board", "judge", "time", "weight", "action")
 _LISTS = ("shown", "chosen", "order")
-_read = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def _number(text: str) -> float:
+    """An id that has been through a data frame is 7.0, and must stay the same name as 7."""
+    return int(number) if (number := float(text)).is_integer() and abs(number) < 2**53 else number
+
+
+_read = msgspec.json.Decoder(dict[str, Any], float_hook=_number).decode
 
 
 class FieldMap:
@@ -88,6 +95,8 @@ class FieldMap:
             outcome = found["outcome"]
             names = {str(found["a"]): "a", str(found["b"]): "b"}
             found["outcome"] = float(outcome) if type(outcome) is bool else names.get(str(outcome), outcome)
+        if isinstance(found.get("weight"), str):
+            found["weight"] = msgspec.convert(found["weight"], float, strict=False)
         event = {
             field: found.get(field) for field in (*_KINDS[kind], "board", "id", "judge", "time", "weight")
         }

@@ -38,4 +38,4 @@ def check_case(names: Iterable[tuple[str, str]]) -> None:
 @lru_cache(4096)
 def plain(name: str) -> str:
     """Of columns and keywords: `Home Team`, `home_team` and `homeTeam` are one."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", normalize("NFKC", name)).casefold()

@@ -169,7 +169,9 @@ class _Insight(msgspec.Struct, gc=False):
     event_attributes: _Attributes | None = None
 
 
-_read_metarank, _read_insight = msgspec.json.Decoder(_Metarank).decode, msgspec.json.Decoder(_Insight).decode
+# Not strict, because an id that has been through a data frame is 7.0.
+_read_metarank = msgspec.json.Decoder(_Metarank, strict=False).decode
+_read_insight = msgspec.json.Decoder(_Insight, strict=False).decode
 
 
 def is_telemetry(record: bytes, head: Head) -> bool:

@@ -104,6 +104,13 @@ def test_hits_may_be_one_text_and_an_action_may_have_a_type(read):
     assert [event.get("shown") or event["entity"] for event in events] == [["1", "2"], "2"]
 
 
+def test_ids_that_became_floats_and_a_weight_in_quotes(read):
+    assert events_of(read(json_lines(ubi_query("r", "q"), ubi_click("r", 2.0))))[1]["entity"] == "2"
+    page = {"hits": [1.0, 2], "clicked": 2.0, "user": 7.0, "w": "1.5"}
+    [event] = events_of(read(json_lines(page), map="shown=hits,chosen=clicked,judge=user,weight=w"))
+    assert [event[field] for field in ("shown", "chosen", "judge", "weight")] == [["1", "2"], ["2"], 7, 1.5]
+
+
 def test_an_odd_record_is_left_out_and_counted(read):
     odd = [
         {"event": "metadata", "item": "1"},

@@ -22,7 +22,7 @@ _FULL_DATE = re.compile(
 )
 # With two-digit years, 20240131, and epoch seconds or finer.
 _ANY_DATE = re.compile(
-    rf"{_FULL_DATE.pattern}|\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d\b|(1[89]|20)\d\d[01]\d[0-3]\d$"
+    rf"{_FULL_DATE.pattern}|\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]\d\d\b|(1[89]|20)\d\d[01]\d[0-3]\d([.,]0+)?$"
     r"|(\d{9}|1\d{9}(\d{3}){0,3})([.,]\d+)?$"
 )
 _DAY_OR_MONTH_FIRST = r"^(?:\pL+\.?,? +)?([0-9]{1,2})[-/., ]+([0-9]{1,2})[-/., ]+\d\d"
@@ -36,7 +36,7 @@ _TIDYING = [
     (r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +", ""),
     (r"(?i)(\d)(?:st|nd|rd|th)\b", "$1"),
     (r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", "$1"),
-    (r"^(\d{4})(\d\d)(\d\d)$", "$1 $2 $3"),
+    (r"^(\d{4})(\d\d)(\d\d)(?:[.,]0+)?$", "$1 $2 $3"),
     (r"^(\w+)[-/., ]+(\w+)[-/., ]+(\d+)(?:[Tt]|,? +(?:at |- )?|$)", "$1 $2 $3 "),
     (r"(?i)\s*(?:UTC|GMT|Z)$", "+00:00"),
     (r"(?i)\s*(?:UTC|GMT)?([+-]\d\d:?(?:\d\d)?)$", "$1"),
