@@ -12,7 +12,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from streamrank.arrays import Ints, constant, grouped, spans, starts_of
+from streamrank.arrays import Ints, constant, grouped, places_in, starts_of
 from streamrank.store.batch import NO_TIME
 from streamrank.store.columns import Column, Texts
 from streamrank.store.keys import KEY, KeyIndex
@@ -94,28 +94,20 @@ class Boards(dict[str, BoardRows]):
     def with_numbers(self, numbers: Ints) -> list[BoardRows]:
         return list(map(self.numbered.__getitem__, numbers.tolist()))
 
-    def deal(self, field: str, owners: Ints, values: Ints) -> Ints:
-        """Appends each value to that column of its board, and gives its place there. The values ascend."""
-        if (owners == owners[0]).all():
-            column = getattr(self.numbered[owners[0]], field)
-            column.add_array(values)
-            return np.arange(len(column) - len(values), len(column))
-        packed = owners.astype(np.int64) << 32 | np.arange(len(owners))
+    def deal(self, field: str, owners: Ints, values: Ints) -> None:
+        """Appends each value to that column of its board, in ascending order."""
+        packed = owners.astype(np.int64) << 32 | values
         packed.sort()
-        order, owners = packed & 2**32 - 1, packed >> 32
-        starts = np.flatnonzero(np.diff(owners, prepend=-1))
-        sizes, data = np.diff(starts, append=len(owners)), values.take(order).astype(np.uint32).tobytes()
-        columns = list(map(attrgetter(field), self.with_numbers(owners[starts])))
-        places, bounds = np.empty_like(order), (4 * starts).tolist()
-        places[order] = spans(np.fromiter(map(len, columns), np.int64), sizes)
+        owners, data = packed >> 32, packed.astype(np.uint32).tobytes()
+        starts = np.append(0, np.flatnonzero(owners[1:] != owners[:-1]) + 1)
+        columns, bounds = map(attrgetter(field), self.with_numbers(owners[starts])), (4 * starts).tolist()
         for column, start, end in zip(columns, bounds, [*bounds[1:], len(data)], strict=True):
             column.frombytes(data[start:end])
-        return places
 
 
 def rows_of(boards: Iterable[BoardRows]) -> Ints:
-    """One board's after another's."""
-    return np.frombuffer(b"".join([own.rows for own in boards]), np.uint32)
+    """In order."""
+    return np.sort(np.frombuffer(b"".join([own.rows for own in boards]), np.uint32))
 
 
 class Entities:
@@ -144,7 +136,10 @@ class Entities:
         if len(missing := np.flatnonzero(places < 0)):
             places[missing], is_new = self._index.add_keys(keys[missing], len(self.texts))
             new = missing[is_new]
-            numbers = self._boards.deal("entities", boards[new], places[new])
+            distinct, which = grouped(boards[new].astype(np.int64), len(self._boards.names))
+            known = np.array([len(own.entities) for own in self._boards.with_numbers(distinct)])
+            numbers = known[which] + places_in(which, len(distinct))
+            self._boards.deal("entities", boards[new], places[new])
             self.texts.add(list(map(names.__getitem__, new.tolist())))
             self.board, self._number = self.board.extended(boards[new]), self._number.extended(numbers)
             self.most = max(self.most, int(numbers.max()) + 1)

@@ -9,7 +9,7 @@ from itertools import repeat
 import numpy as np
 import orjson
 
-from streamrank.arrays import Ints, Mask
+from streamrank.arrays import Ints, Mask, pieces
 from streamrank.messages import kinds
 from streamrank.messages.events import EVERY_BOARD, judge_hash
 from streamrank.store.batch import NO_TIME, EventBatch
@@ -24,7 +24,11 @@ def expire(ledger: Ledger, batch: EventBatch) -> None:
     board, said = batch.boards[0], orjson.loads(batch.details[0])
     before, judges = -NO_TIME if said["before"] is None else said["before"], set(said["judge_hashes"] or ())
     rows = rows_of(ledger.boards.values() if board == EVERY_BOARD else [ledger.boards[board]])
-    dropped, theirs = _named(ledger, rows, before, judges)
+    numbers = ledger.judges.with_hashes([bytes.fromhex(judge) for judge in judges]) if judges else rows[:0]
+    dropped, theirs = np.zeros((2, len(rows)), bool)
+    for piece in pieces(len(rows)):
+        # Zeros are the hash of no judge, and name nobody.
+        dropped[piece], theirs[piece] = _named(ledger, rows[piece], before, judges, numbers[numbers > 0])
     ledger.drop(rows[dropped])
     if len(unnamed := rows[theirs & ~dropped]):
         ledger.unname(unnamed)
@@ -63,18 +67,17 @@ def _times(batch: EventBatch) -> Sequence[int]:
     return [time if first == NO_TIME else first for first, time in zip(appended or own, own, strict=True)]
 
 
-def _named(ledger: Ledger, rows: Ints, before: int, judges: set[str]) -> tuple[Mask, Mask]:
+def _named(ledger: Ledger, rows: Ints, before: int, judges: set[str], numbers: Ints) -> tuple[Mask, Mask]:
     """Which rows go, and which have one of those judges: the settings that someone made stay."""
     row_kinds = ledger.kind.take(rows)
     is_vote, theirs = kinds.among(row_kinds, _EXPIRING), np.zeros(len(rows), bool)
     dropped = is_vote & (ledger.append_times(rows) < before)
     if judges:
-        numbers = ledger.judges.with_hashes([bytes.fromhex(judge) for judge in judges])
-        # Zeros are the hash of no judge, and name nobody.
-        theirs = np.isin(ledger.judge.take(rows), numbers[numbers > 0])
+        theirs = np.isin(ledger.judge.take(rows), numbers)
         clicks = np.flatnonzero(kinds.among(row_kinds, kinds.ACTIONS))
-        their_lists = rows[theirs & (row_kinds == kinds.IMPRESSION)]
-        dropped[clicks[np.isin(ledger.targets_of(rows[clicks])[0], their_lists)]] = True
+        lists = ledger.targets_of(rows[clicks])[0]
+        is_list = (lists >= 0) & (ledger.kind.take(lists) == kinds.IMPRESSION)
+        dropped[clicks[is_list & np.isin(ledger.judge.take(lists), numbers)]] = True
         dropped |= is_vote & theirs
         for place in np.flatnonzero(row_kinds == kinds.RETRACTION).tolist():
             named = orjson.loads(ledger.details[int(rows[place])])["of_judge"]

@@ -24,6 +24,8 @@ from streamrank.store.keys import KEY_BYTES, KeyIndex, key_of
 from streamrank.store.symbols import HASH, Symbols
 from streamrank.store.tags import TagIndex, labels
 
+# Rows are attached in long runs, because each run visits every board that it touches.
+_ATTACHED_AT_ONCE = 500_000
 LINK = np.dtype([("impression", f"V{KEY_BYTES}"), ("entity", HASH)])
 # How many of a board's rows the digest and the seal have absorbed for good, and their states there.
 Hashed = tuple[int, bytes, bytes]
@@ -117,15 +119,16 @@ class Ledger:
         return not self.has_expiry_after(board, self.boards.offset[own.number] - 1)
 
     def attach(self, rows: Ints) -> None:
-        """Gives rows to their boards. Those of each board ascend."""
-        if not len(rows):
-            return
-        boards, owners, times = self.boards, self.board.take(rows), self.append_times(rows)
-        boards.deal("rows", owners, rows)
-        np.add.at(boards.mentions.view(), owners, self.extents(rows)[1])
-        np.maximum.at(boards.as_of.view(), owners, np.where(times == NO_TIME, -NO_TIME, times))
-        for row in rows[kinds.among(self.kind.take(rows), kinds.CONTROLS)].tolist():
-            boards.numbered[self.board[row]].add_control(row)
+        """Gives rows to their boards. They are in order."""
+        boards = self.boards
+        for start in range(0, len(rows), _ATTACHED_AT_ONCE):
+            some = rows[start : start + _ATTACHED_AT_ONCE].astype(np.int64)
+            owners, times = self.board.take(some), self.append_times(some)
+            boards.deal("rows", owners, some)
+            np.add.at(boards.mentions.view(), owners, self.extents(some)[1])
+            np.maximum.at(boards.as_of.view(), owners, np.where(times == NO_TIME, -NO_TIME, times))
+            for row in some[kinds.among(self.kind.take(some), kinds.CONTROLS)].tolist():
+                boards.numbered[self.board[row]].add_control(row)
 
     def drop(self, rows: Ints) -> None:
         """They leave their boards, and their ids are free again."""
@@ -182,7 +185,7 @@ class Ledger:
 
     def offsets(self) -> Ints:
         """Of the events that it holds, in order. It must have been made with `keeps_offsets`."""
-        return np.sort(self.offset.take(rows_of(self.boards.values())))
+        return self.offset.take(rows_of(self.boards.values()))
 
     def has_at_most(self, entities: int, boards: Iterable[str]) -> bool:
         """On each of those boards."""

@@ -12,7 +12,7 @@ import orjson
 
 from streamrank.log.port import Topic
 from tests.benchmarks import live
-from tests.benchmarks.tools import Stopwatch
+from tests.benchmarks.tools import Stopwatch, vote_records
 from tests.support.broker import Broker
 from tests.support.events import event, settings, vote
 
@@ -51,12 +51,28 @@ def retraction_on_every_board():
     return [settings("*", strategy="none"), *many_boards()[1]], [event("retraction", "*", of_judge="j")]
 
 
+def long_history(boards, count=10_000_000):
+    """Half of it is from long ago."""
+    records = enumerate(vote_records(count, 10, boards, skewed=True))
+    old = b',"first_appended":0,"judge":"j"}'
+    votes = [(key, value[:-1] + old if 2 * n < count else value) for n, (key, value) in records]
+    return [settings("*", strategy="none"), *votes]
+
+
+def expiry_on_every_board():
+    return long_history(100_000), [event("expiry", "*", before=1)]
+
+
+def retraction_on_a_long_board():
+    return long_history(1), [event("retraction", "b0", of_judge="j")]
+
+
 def keyed(events):
-    return [(each["board"].encode(), orjson.dumps(each)) for each in events]
+    return [each if type(each) is tuple else (each["board"].encode(), orjson.dumps(each)) for each in events]
 
 
 async def longest_wait(url, before, during):
-    async with live.running(url) as (log, worker), asyncio.timeout(90):
+    async with live.running(url) as (log, worker), asyncio.timeout(300):
         if before:
             await live.append(log, before)
             keys = Counter(key for key, _ in before)
@@ -88,6 +104,8 @@ CASES = {
     "60 votes that are hard to fit": slow_small_board,
     "100,000 new boards": many_boards,
     "a `*` retraction on 100,000 boards": retraction_on_every_board,
+    "a `*` expiry of half of 10 million votes on 100,000 boards": expiry_on_every_board,
+    "a retraction of half of 10 million votes on one board": retraction_on_a_long_board,
 }
 
 

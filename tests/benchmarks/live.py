@@ -38,7 +38,7 @@ async def running(url, **variables):
 async def headings(log, partition=0, start=0):
     async with aclosing(log.read(Topic.RANKINGS, partition, start)) as batches:
         async for batch in batches:
-            for value in batch.values:
+            for value in filter(None, batch.values):
                 yield msgspec.json.decode(value, type=Heading)
 
 

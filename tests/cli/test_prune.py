@@ -3,9 +3,11 @@
 import asyncio
 import io
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import cramjam
@@ -16,7 +18,7 @@ from streamrank.log import opened
 from streamrank.log.port import Topic
 from streamrank.messages import limits
 from streamrank.tables.published import read_table
-from tests.support.commands import Worker
+from tests.support.commands import STREAMRANK, Worker
 from tests.support.events import event, settings, vote
 from tests.support.servers import eventually
 from tests.support.topics import administering, read_all
@@ -163,6 +165,34 @@ def test_a_forgotten_judge_leaves_no_name_and_takes_nothing_else(cli, write, log
             else cli("replay", "--log", log_url, "--format", "json").rows
         )
     assert (entities(ranking), ranking["unjoined_clicks"], ranking["settings"]["elo_k"]) == (["C", "D"], 0, 7)
+
+
+def test_killed_at_any_moment_it_loses_nothing_else_and_a_second_run_finishes(cli, write, log_url):
+    old = aged(30, *(vote("A", f"old {n % 50}", board=f"b{n % 4}", id=str(n)) for n in range(4_000)))
+    new = [vote("A", f"new {n}", board=f"b{n % 4}") for n in range(40)]
+    cli("import", write("e.jsonl", [*new[:20], *old, *new[20:]]), "--log", log_url, "--partitions", 4)
+    command = ["prune", "--keep-days", "7", "--yes", "--log", log_url]
+
+    async def progress(log):
+        ends = sum([(await log.bounds(Topic.EVENTS, each))[1] for each in range(4)])
+        return ends, sum([await log.pruned_to(each) > 0 for each in range(4)])
+
+    async def kill_once(log, has_got_there):
+        with subprocess.Popen([*STREAMRANK, *command], stdout=subprocess.DEVNULL) as process:  # noqa: ASYNC220
+            while process.poll() is None and not has_got_there(*await progress(log)):  # noqa: ASYNC110
+                await asyncio.sleep(0.001)
+            process.kill()
+
+    def standing():
+        rankings = cli("replay", "--log", log_url, "--format", "json").rows
+        return sorted(name for ranking in rankings for name in entities(ranking) if name.startswith("new"))
+
+    expected = standing()
+    for step in (lambda ends, _: ends > 4_040, lambda _, pruned: pruned >= 1, lambda _, pruned: pruned >= 2):
+        on_log(log_url, partial(kill_once, has_got_there=step))
+        assert standing() == expected and len(expected) == 40
+    cli(*command)
+    assert sorted(row["b"] for row in cli("export", "--log", log_url).rows if "b" in row) == expected
 
 
 def test_a_relay_does_not_bring_pruned_votes_back(cli, kafka_url, write):
