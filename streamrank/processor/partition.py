@@ -30,6 +30,8 @@ from streamrank.tables.published import read_table
 
 # Publishing one vote takes a dozen turns of the event loop, so each turn must be short.
 _FOLDED_AT_ONCE = 5_000
+# Between the steps of a compaction, many such turns can pass.
+_COMPACTION_REST_S = 0.005
 _RELEASE_EVERY = 50_000
 # While records or rankings wait, checkpoints are this many times as far apart.
 _FEWER_WHILE_BUSY = 10
@@ -216,7 +218,7 @@ class Partition:
     async def _compact(self) -> None:
         while self.fold.needs_compaction:
             self.fold.compact()
-            await asyncio.sleep(0)
+            await asyncio.sleep(_COMPACTION_REST_S)
 
     async def _fold(self, batch: Batch, start: int = 0) -> None:
         for first in range(start, len(batch.offsets), _FOLDED_AT_ONCE):

@@ -3,7 +3,7 @@
 import struct
 from array import array
 from collections.abc import Iterable, Reversible, Sequence
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -139,10 +139,20 @@ class Texts:
     def since(self, start: int) -> list[str]:
         return self.take(range(start, len(self)))
 
+    def dump(self, start: int) -> tuple[bytes, bytes]:
+        """The texts from that one on, for `undumped`. It makes no object for each."""
+        sizes = np.diff(self._ends.view()[start:]).astype(np.uint32)
+        return bytes(self._data[self._ends[start] :]), sizes.tobytes()
+
     def add(self, texts: Sequence[str]) -> None:
         encoded = list(map(str.encode, texts))
         self._ends = self._ends.extended([*accumulate(map(len, encoded), initial=len(self._data))][1:])
         self._data += b"".join(encoded)
+
+
+def undumped(texts: tuple[bytes, bytes]) -> list[str]:
+    data, ends = texts[0], np.frombuffer(texts[1], np.uint32).cumsum().tolist()
+    return [data[start:end].decode() for start, end in pairwise([0, *ends])]
 
 
 def newest(items: Reversible[T], wanted: int) -> list[T]:

@@ -10,7 +10,7 @@ from streamrank.store.columns import Column, OptionalColumn
 from streamrank.store.ledger import Ledger
 from streamrank.store.symbols import Symbols
 
-_ROWS_AT_ONCE, _MENTIONS_AT_ONCE = 50_000, 100_000
+_ROWS_AT_ONCE, _MENTIONS_AT_ONCE = 15_000, 40_000
 
 
 class _Renumbering:

@@ -5,7 +5,7 @@ import sys
 import msgspec
 import numpy as np
 
-from streamrank.store.columns import Column, OptionalColumn, newest
+from streamrank.store.columns import Column, OptionalColumn, newest, undumped
 from streamrank.store.keys import KeyIndex
 from streamrank.store.ledger import LINK, Hashed, Horizon, Ledger
 
@@ -23,10 +23,10 @@ class _Delta(msgspec.Struct, array_like=True):
     board: _Typed
     bound: _Typed
     members: _Typed
-    symbols: list[list[str]]
+    symbols: list[tuple[bytes, bytes]]
     details: list[tuple[int, str]]
     board_names: list[str]
-    entity_names: list[str]
+    entity_names: tuple[bytes, bytes]
     entity_boards: _Typed
     dead_rows: memoryview
     # The boards that records have named since, and the offset of the last for each.
@@ -55,10 +55,10 @@ class Snapshots:
                 _typed(ledger.board, self._size),
                 _typed(ledger.bound, self._size + 1),
                 _typed(ledger.members, self._members),
-                [symbols.texts.since(start) for symbols, start in self._symbols],
+                [symbols.texts.dump(start) for symbols, start in self._symbols],
                 newest(ledger.details.items(), len(ledger.details) - self._details),
                 ledger.boards.names[self._boards :],
-                ledger.entities.texts.since(self._entities),
+                ledger.entities.texts.dump(self._entities),
                 _typed(ledger.entities.board, self._entities),
                 memoryview(ledger.dead_rows.dump(self._dead_rows)),
                 memoryview(named.tobytes()),
@@ -74,7 +74,7 @@ class Snapshots:
         for (column, start), values in zip(self._columns, delta.columns, strict=True):
             column.load(start, values)
         for (symbols, _), texts in zip(self._symbols, delta.symbols, strict=True):
-            symbols.extend(texts)
+            symbols.extend(undumped(texts))
         ledger.size = delta.size
         ledger.links += delta.links
         ledger.board = ledger.board.extended(_numbers(delta.board))
@@ -82,7 +82,7 @@ class Snapshots:
         ledger.members = ledger.members.extended(_numbers(delta.members))
         ledger.details.update(delta.details)
         ledger.boards.numbers_of(delta.board_names)
-        ledger.entities.numbered(_numbers(delta.entity_boards), delta.entity_names)
+        ledger.entities.numbered(_numbers(delta.entity_boards), undumped(delta.entity_names))
         ledger.boards.offset.view()[np.frombuffer(delta.named, np.int64)] = np.frombuffer(
             delta.offsets, np.int64
         )
