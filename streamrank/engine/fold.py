@@ -9,7 +9,7 @@ from streamrank.arrays import Ints
 from streamrank.engine.requests import OpenRequests
 from streamrank.engine.state import BoardState
 from streamrank.messages import codec, kinds
-from streamrank.messages.events import EVERY_BOARD, Broadcastable, Event
+from streamrank.messages.events import EVERY_BOARD, Event, is_lone
 from streamrank.messages.outputs import Reject
 from streamrank.store import digest, expiry, intake
 from streamrank.store.batch import EventBatch
@@ -227,23 +227,13 @@ class Fold:
             return batch
         kept = []
         for index, event in enumerate(events):
-            if cause := newcomers.get(event.board) or self._lone(event):
+            if cause := newcomers.get(event.board):
                 causes[batch.offsets[index]] = cause
+            elif is_lone(event, self.partition, self._partitions):
+                causes[batch.offsets[index]] = (
+                    f"{MISROUTED}this `*` event did not reach all {self._partitions} partitions, and was "
+                    "written before streamrank forwarded such records. Send it again"
+                )
             else:
                 kept.append(index)
         return batch.only(kept)
-
-    def _lone(self, event: Event) -> str | None:
-        count = self._partitions
-        is_alone = count == 1 and self.partition == 0
-        if (
-            event.board == EVERY_BOARD
-            and isinstance(event, Broadcastable)
-            and not is_alone
-            and count != event.partitions
-        ):
-            return (
-                f"{MISROUTED}this `*` event did not reach all {count} partitions, and was written before "
-                "streamrank forwarded such records. Send it again"
-            )
-        return None

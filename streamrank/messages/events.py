@@ -225,6 +225,14 @@ Event = (
 )
 
 
+def is_lone(event: _Event, partition: int, partitions: int) -> bool:
+    """Whether it names every board, but was not copied to each partition."""
+    is_whole_log = partitions == 1 and partition == 0
+    return (
+        event.board == EVERY_BOARD and not is_whole_log and getattr(event, "partitions", None) != partitions
+    )
+
+
 def first_append_time(event: _Event, append_time: int) -> int:
     return append_time if event.first_appended is None else min(event.first_appended, append_time)
 

@@ -138,10 +138,9 @@ class KeyIndex:
 
     def _probe(self, keys: NDArray[np.void], claims: Ints | None = None) -> Ints:
         """Where each key lies or would lie. With `claims`, a key that is missing takes its slot."""
-        # Keys are told apart by their first word, and the few that agree there are compared whole below.
-        words, table = np.frombuffer(self._keys or NO_KEY, np.uint32), self._slots
-        found, firsts = self._homes(keys["head"]), np.ascontiguousarray(keys).view(np.uint32)[::3].copy()
-        waiting, slots = np.arange(len(keys)), found.copy()
+        stored, table = np.frombuffer(self._keys or NO_KEY, KEY), self._slots
+        found = self._homes(keys["head"])
+        waiting, slots, sought = np.arange(len(keys)), found, keys
         while len(waiting) > _STRAGGLERS:
             occupants = table.take(slots)
             if claims is not None:
@@ -149,15 +148,12 @@ class KeyIndex:
                 free = (occupants == 0).nonzero()[0][::-1]
                 table[slots.take(free)] = claims.take(waiting.take(free))
                 occupants = table.take(slots)
-            differs = words.take(occupants.astype(np.int64) * 3 - 3) != firsts.take(waiting)
+            held = stored.take(occupants.astype(np.int64) - 1)
+            differs = (held["head"] != sought["head"]) | (held["tail"] != sought["tail"])
             moving = (differs if claims is not None else differs & (occupants != 0)).nonzero()[0]
-            waiting = waiting.take(moving)
+            waiting, sought = waiting.take(moving), sought.take(moving)
             found[waiting] = slots = (slots.take(moving) + 1) & (len(table) - 1)
-        occupants = table.take(found).astype(np.int64)
-        unsure = np.flatnonzero(occupants != (0 if claims is None else claims))
-        stored, sought = words.view(KEY).take(occupants.take(unsure) - 1), keys.take(unsure)
-        unsure = unsure[(stored["head"] != sought["head"]) | (stored["tail"] != sought["tail"])]
-        for index in sorted({*waiting.tolist(), *unsure.tolist()}):
+        for index in waiting.tolist():
             found[index] = slot = self._slot_of(keys[index].tobytes())
             if claims is not None and not self._view[slot]:
                 self._view[slot] = int(claims[index])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamrank.log.port import Batch, Log, Topic, home
 from streamrank.messages import codec
-from streamrank.messages.events import EVERY_BOARD
+from streamrank.messages.events import EVERY_BOARD, is_lone
 from streamrank.tables.mirror import Mirror
 
 # A busy worker publishes every 3 seconds.
@@ -63,7 +63,7 @@ class Lag:
         stop, last_time = min(end, start + _READ_AT_ONCE), math.inf
         if start < stop:
             async for batch in self._log.read(Topic.EVENTS, number, start, stop):
-                self._take(batch, partition.waiting)
+                self._take(number, batch, partition.waiting)
                 last_time = batch.times[-1]
         partition.position, partition.unread_since = stop, last_time if stop < end else math.inf
         for board, (earliest, latest) in list(partition.waiting.items()):
@@ -74,11 +74,10 @@ class Lag:
             elif published >= earliest.offset:
                 partition.waiting[board] = latest, latest
 
-    def _take(self, batch: Batch, waiting: dict[str, tuple[_Appended, _Appended]]) -> None:
+    def _take(self, number: int, batch: Batch, waiting: dict[str, tuple[_Appended, _Appended]]) -> None:
         events, causes = codec.decode_all(batch.values)
         valid = codec.of_valid(range(len(batch.values)), causes)
         for index, event in zip(valid, events, strict=True):
-            # The fold ignores a `*` event that was not copied to every partition.
-            if event.board != EVERY_BOARD or self._log.partitions in (1, getattr(event, "partitions", None)):
+            if not is_lone(event, number, self._log.partitions):
                 appended = _Appended(batch.offsets[index], batch.times[index])
                 waiting[event.board] = waiting.get(event.board, (appended,))[0], appended

@@ -112,7 +112,7 @@ async def restart_seconds(path):
             )
     times = []
     async with opened(str(copy)) as log:
-        for _ in range(3):
+        for _ in range(15):
             started = time.process_time()
             await Partition(log, 0, Tuning()).synchronise()
             times.append(time.process_time() - started)
