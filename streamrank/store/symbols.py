@@ -13,7 +13,7 @@ from streamrank.store.keys import KeyIndex, key_of
 HASH = np.dtype("V16")
 
 _RECENT = 2**14
-_MOST_HASHES = 2**16
+_MOST_HASHES = 2**14
 
 
 def text_hash(text: str) -> bytes:
