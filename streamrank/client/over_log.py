@@ -8,12 +8,13 @@ from cachetools import LRUCache
 
 from streamrank.client.connection import Connection, Offer
 from streamrank.client.copies import Mirrored
+from streamrank.errors import NotInSettings
 from streamrank.log.port import Log, LogUnavailable, Topic, home
 from streamrank.messages import codec
 from streamrank.messages.outputs import Ranking, Reject, Request
 from streamrank.tables import answers, published, writer
 from streamrank.tables.dispatch import Dispatcher
-from streamrank.tables.messages import Assignment, Boards, NotInSettings, Selection, Sent, Tally
+from streamrank.tables.messages import Assignment, Boards, Selection, Sent, Tally
 from streamrank.tables.mirror import Mirror
 from streamrank.tables.pagination import Pager
 from streamrank.tables.recent import Recent

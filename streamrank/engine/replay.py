@@ -44,7 +44,7 @@ class Pruned(StreamrankError):
 def new_fold(
     log: Readable,
     partition: int,
-    what_if: Query = AS_LOGGED,
+    query: Query = AS_LOGGED,
     *,
     only: str | None = None,
     keeps_offsets: bool = False,
@@ -62,7 +62,7 @@ def new_fold(
     # An export leaves out what its log refused as misrouted.
     takes_any_board = (log.partitions == 1 and partition == 0) or not log.checks_routing
     return Fold(
-        what_if,
+        query,
         partition=partition,
         partitions=log.partitions,
         misplaced=None if takes_any_board else misplaced,
@@ -140,11 +140,11 @@ async def replay_partition(
     log: Readable,
     partition: int,
     until: Point = END,
-    what_if: Query = AS_LOGGED,
+    query: Query = AS_LOGGED,
     progress: Progress | None = None,
     only: str | None = None,
 ) -> Fold:
-    fold = new_fold(log, partition, what_if, only=only)
+    fold = new_fold(log, partition, query, only=only)
     async for batch in batches(log, partition, until, progress, only):
         fold.apply(batch.values, batch.offsets, batch.times)
     return fold
@@ -154,25 +154,25 @@ async def replay(
     log: Readable,
     board: str,
     until: Point = END,
-    what_if: Query = AS_LOGGED,
+    query: Query = AS_LOGGED,
     progress: Progress | None = None,
 ) -> Fold:
     """A fold of that board alone."""
-    fold = await replay_partition(log, home(log, board), until, what_if, progress, only=board)
+    fold = await replay_partition(log, home(log, board), until, query, progress, only=board)
     if not fold.has(board):
         raise NoSuchBoard(f"the log has no board {board!r}{'' if until == END else ' at that point'}")
     return fold
 
 
 async def replay_boards(
-    log: Readable, board: str | None, until: Point, what_if: Query, progress: Progress | None
+    log: Readable, board: str | None, until: Point, query: Query, progress: Progress | None
 ) -> list[BoardState]:
     """That board, or every board."""
     if board is not None:
-        return [(await replay(log, board, until, what_if, progress)).board(board)]
+        return [(await replay(log, board, until, query, progress)).board(board)]
     if until.offset is not None and log.partitions > 1:
         raise StreamrankError("each partition has its own offsets: name a board, or give --until a time")
-    folds = [await replay_partition(log, n, until, what_if, progress) for n in range(log.partitions)]
+    folds = [await replay_partition(log, n, until, query, progress) for n in range(log.partitions)]
     return [fold.board(name) for fold in folds for name in fold.names()]
 
 

@@ -3,7 +3,7 @@
 A board may be ranked or asked in another thread while the fold goes on, by one thread at a time.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -14,7 +14,7 @@ from streamrank.engine.asking import Asker
 from streamrank.engine.evidence import Evidence, fit_together
 from streamrank.engine.requests import OpenRequests
 from streamrank.engine.standings import Standings, fill
-from streamrank.errors import StreamrankError
+from streamrank.errors import NotInSettings
 from streamrank.messages import kinds
 from streamrank.messages.outputs import ALGORITHM, RELEASE, Ranking, Request
 from streamrank.messages.settings import Settings
@@ -29,10 +29,6 @@ _MOST_OPEN_REQUESTS = 10_000
 # A board with fewer events is cheaper to derive again than to keep derived.
 _KEEP_FROM = 200
 _EVENTS_AT_ONCE = 20_000
-
-
-class NoSuchView(StreamrankError):
-    pass
 
 
 class _Derived:
@@ -117,7 +113,7 @@ class BoardState:
     def view(self, name: str) -> "BoardState":
         """The board as one of the settings' `views` shows it."""
         if name not in (views := self.views()):
-            raise NoSuchView(self._lacks("view", name, views))
+            raise NotInSettings(self.name, "view", name, views)
         return views[name]
 
     def views(self) -> dict[str, "BoardState"]:
@@ -155,7 +151,7 @@ class BoardState:
         evidence, requests = derived.evidence, self.requests
         settings, unspent = evidence.settings, evidence.votes.unspent
         if only and only not in settings.pools:
-            raise StreamrankError(self._lacks("pool", only, settings.pools))
+            raise NotInSettings(self.name, "pool", only, settings.pools)
         asks = settings.strategy != "none" and (evidence.votes.strategy_is_set or not evidence.is_telemetry)
         if not asks or derived.asker.strategy.verdict().reason:
             requests.open.clear()
@@ -173,10 +169,6 @@ class BoardState:
                 asker = derived.asker_of(pool) if pool else derived.asker
                 issued += requests.issue(asker.ask(is_open, room, derived.rng), pool, evidence)
         return issued
-
-    def _lacks(self, kind: str, name: str, known: Collection[str]) -> str:
-        others = f"its {kind}s are {', '.join(map(repr, known))}" if known else f"it has no `{kind}s` setting"
-        return f"board {self.name!r} has no {kind} {name!r}: {others}"
 
     def _current(self) -> _Derived:
         derived = self._derived

@@ -20,7 +20,7 @@ async def history(
     log: Readable,
     board: str,
     points: int,
-    what_if: Query = AS_LOGGED,
+    query: Query = AS_LOGGED,
     progress: Progress | None = None,
     entries: int | None = None,
 ) -> list[Ranking]:
@@ -31,7 +31,7 @@ async def history(
     del offsets[: bisect_left(offsets, await log.pruned_to(partition) - 1)]
     places = np.linspace(len(offsets), 0, min(points, len(offsets)), endpoint=False)
     stops = [offsets[round(place) - 1] for place in places.tolist()]
-    fold = new_fold(log, partition, what_if, only=board)
+    fold = new_fold(log, partition, query, only=board)
     rankings = [
         fold.board(board).standings().ranking(entries)
         async for _ in pausing(fold, batches(log, partition, progress=progress, board=board), stops)

@@ -19,7 +19,7 @@ from streamrank.processor import metrics
 from streamrank.processor.backlog import Backlog
 from streamrank.processor.checkpoints import Checkpoints
 from streamrank.processor.forwarder import COPIED_KEY, Forwarder
-from streamrank.processor.identity import Identity, Landmark
+from streamrank.processor.identity import Identity, RecordFingerprint
 from streamrank.processor.lanes import LIGHT, Lanes, Threads, Work
 from streamrank.processor.outbox import Outbox, Outputs
 from streamrank.processor.proposer import Proposer
@@ -229,8 +229,8 @@ class Partition:
 
     def _fold_part(self, batch: Batch) -> None:
         folded = self.fold.apply(batch.values, batch.offsets, batch.times)
-        first = self._identity.first if self._identity else Landmark.of(batch, 0)
-        self._identity = Identity(first, Landmark.of(batch, -1))
+        first = self._identity.first if self._identity else RecordFingerprint.of(batch, 0)
+        self._identity = Identity(first, RecordFingerprint.of(batch, -1))
         if folded.rejects:
             rejects, strays = sort_out(self._log, batch, folded.rejects)
             self.rejects.add(rejects, self._identity)

@@ -62,7 +62,7 @@ class BoardRows:
         self.control_rows.append(row)
 
 
-class Boards(dict[str, BoardRows]):
+class BoardIndex(dict[str, BoardRows]):
     """Looking a name up adds it. The lists and columns are by number, from 1."""
 
     def __init__(self) -> None:
@@ -113,7 +113,7 @@ def rows_of(boards: Iterable[BoardRows]) -> Ints:
 class Entities:
     """Each board numbers its own. An entity also has a place among those of all boards."""
 
-    def __init__(self, boards: Boards) -> None:
+    def __init__(self, boards: BoardIndex) -> None:
         self._boards, self._index = boards, KeyIndex()
         # By place.
         self.texts, self.board, self._number = Texts(), Column("B"), Column("B")

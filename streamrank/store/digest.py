@@ -38,30 +38,28 @@ _NOTHING_HASHED = (0, bytes(32), bytes(32))
 _Part = tuple[NDArray[Any], NDArray[Any]]
 
 
-def digests_and_seals(ledger: Ledger, boards: Sequence[str]) -> list[tuple[str, str]]:
+def digests_and_seals(ledger: Ledger, names: Sequence[str]) -> list[tuple[str, str]]:
     """The `*` events are chained apart from each board's own."""
     with ledger.lock:
-        tracks = [ledger.boards[board] for board in (*boards, EVERY_BOARD)]
-        for track in tracks:
-            if len(track.rows) >= _BLOCK_EVENTS:
-                _absorb(ledger, track)
-        states = [_hashed(ledger, track) for track in tracks]
-        *own, (shared, shared_stamps) = (
+        boards = [ledger.boards[name] for name in (*names, EVERY_BOARD)]
+        for own in boards:
+            if len(own.rows) >= _BLOCK_EVENTS:
+                _absorb(ledger, own)
+        states = [_hashed(ledger, own) for own in boards]
+        *chains, (shared, shared_stamps) = (
             (sha256(chain + block).digest() if block else chain, seal + stamps)
             for (_, chain, seal), block, stamps in zip(
-                states, *_next_blocks(ledger, tracks, states), strict=True
+                states, *_next_blocks(ledger, boards, states), strict=True
             )
         )
         shared_seal, spending = sha256(shared_stamps).digest(), shared_spending_rows(ledger)
         found = []
-        for board, track, (chain, stamps) in zip(boards, tracks, own, strict=False):
+        for name, own, (chain, stamps) in zip(names, boards, chains, strict=False):
             digest = sha256(chain + shared).digest()
             if spending:
-                stamps += struct.pack(
-                    f"<{len(spending)}I", *(bisect_left(track.rows, row) for row in spending)
-                )
-            if ledger.made_id and (track.control_rows or ledger.shared_controls.by_event):
-                stamps += _retracted_made_ids(ledger, board)
+                stamps += struct.pack(f"<{len(spending)}I", *(bisect_left(own.rows, row) for row in spending))
+            if ledger.made_id and (own.control_rows or ledger.shared_controls.by_event):
+                stamps += _retracted_made_ids(ledger, name)
             found.append((digest.hex(), sha256(digest + shared_seal + stamps).hexdigest()))
     return found
 
@@ -100,18 +98,18 @@ def catch_up(ledger: Ledger, board: str) -> None:
     _absorb(ledger, ledger.boards[board])
 
 
-def _hashed(ledger: Ledger, track: BoardRows) -> Hashed:
-    return ledger.hashed.get(track.number, _NOTHING_HASHED)
+def _hashed(ledger: Ledger, own: BoardRows) -> Hashed:
+    return ledger.hashed.get(own.number, _NOTHING_HASHED)
 
 
-def _absorb(ledger: Ledger, track: BoardRows) -> None:
+def _absorb(ledger: Ledger, own: BoardRows) -> None:
     while True:
         with ledger.lock:
-            done, digest, seal = state = _hashed(ledger, track)
-            if len(track.rows) - done < _BLOCK_EVENTS:
+            done, digest, seal = state = _hashed(ledger, own)
+            if len(own.rows) - done < _BLOCK_EVENTS:
                 return
-            block, stamps = map(next, _next_blocks(ledger, [track], [state]))
-            ledger.hashed[track.number] = (
+            block, stamps = map(next, _next_blocks(ledger, [own], [state]))
+            ledger.hashed[own.number] = (
                 done + _BLOCK_EVENTS,
                 sha256(digest + block).digest(),
                 sha256(seal + stamps).digest(),
@@ -119,23 +117,21 @@ def _absorb(ledger: Ledger, track: BoardRows) -> None:
 
 
 def _next_blocks(
-    ledger: Ledger, tracks: Sequence[BoardRows], states: Sequence[Hashed]
+    ledger: Ledger, boards: Sequence[BoardRows], states: Sequence[Hashed]
 ) -> tuple[Iterator[bytes], Iterator[bytes]]:
-    """The block after those hashed, for each track and each hash. Small boards are far cheaper together."""
-    pieces = [
-        track.rows[done : done + _BLOCK_EVENTS] for track, (done, _, _) in zip(tracks, states, strict=True)
-    ]
+    """The block after those hashed, for each board and each hash. Small boards are far cheaper together."""
+    pieces = [own.rows[done : done + _BLOCK_EVENTS] for own, (done, _, _) in zip(boards, states, strict=True)]
     rows = np.frombuffer(b"".join(pieces), np.uint32).astype(np.int64)
     counts, row_kinds = np.array([len(piece) for piece in pieces]), ledger.kind.take(rows)
     boundaries = np.append(0, counts.cumsum())
     return (
-        _cut(_digest_parts(ledger, tracks, counts, rows, row_kinds), boundaries),
+        _cut(_digest_parts(ledger, boards, counts, rows, row_kinds), boundaries),
         _cut(_seal_parts(ledger, rows, row_kinds), boundaries),
     )
 
 
 def _cut(parts: Sequence[_Part], boundaries: Ints) -> Iterator[bytes]:
-    """Each track's share of every part, joined."""
+    """Each board's share of every part, joined."""
     shares = []
     for place, (items, items_a_row) in enumerate(parts):
         if len(items) or not place:
@@ -148,7 +144,7 @@ def _cut(parts: Sequence[_Part], boundaries: Ints) -> Iterator[bytes]:
 
 
 def _digest_parts(
-    ledger: Ledger, tracks: Sequence[BoardRows], counts: Ints, rows: Ints, row_kinds: Ints
+    ledger: Ledger, boards: Sequence[BoardRows], counts: Ints, rows: Ints, row_kinds: Ints
 ) -> list[_Part]:
     starts, sizes = ledger.extents(rows)
     is_click, is_detailed = kinds.among(row_kinds, kinds.ACTIONS), kinds.among(row_kinds, _DETAILED)
@@ -157,7 +153,7 @@ def _digest_parts(
     actions = np.frombuffer(ledger.actions.hashes(), HASH).take(ledger.actions_of(rows[is_conversion]))
     return [
         (_heads(ledger, rows, row_kinds, sizes), np.ones(len(rows), int)),
-        (_mentions(ledger, tracks, counts, starts, sizes), sizes),
+        (_mentions(ledger, boards, counts, starts, sizes), sizes),
         (ledger.links_of(rows[is_click]), is_click),
         (np.frombuffer(b"".join(details), HASH), is_detailed),
         (ledger.share.take(rows[is_share]).astype("<f8"), is_share),
@@ -207,10 +203,10 @@ def _heads(ledger: Ledger, rows: Ints, row_kinds: Ints, sizes: Ints) -> np.ndarr
 
 
 def _mentions(
-    ledger: Ledger, tracks: Sequence[BoardRows], counts: Ints, starts: Ints, sizes: Ints
+    ledger: Ledger, boards: Sequence[BoardRows], counts: Ints, starts: Ints, sizes: Ints
 ) -> np.ndarray:
     places = spans(starts, sizes)
-    members, names = ledger.members.take(places), list(map(ledger.entities.hashes, tracks))
+    members, names = ledger.members.take(places), list(map(ledger.entities.hashes, boards))
     if len(names) > 1:
         known = np.array([len(hashes) // HASH.itemsize for hashes in names])
         members = members + (known.cumsum() - known).repeat(counts).repeat(sizes)

@@ -18,7 +18,7 @@ from streamrank.messages import kinds
 from streamrank.messages.events import EVERY_BOARD, judge_hash
 from streamrank.messages.settings import Settings
 from streamrank.store.batch import NO_TIME
-from streamrank.store.boards import Boards, Entities, rows_of
+from streamrank.store.boards import BoardIndex, Entities, rows_of
 from streamrank.store.columns import Column, OptionalColumn
 from streamrank.store.keys import KEY_BYTES, KeyIndex, key_of
 from streamrank.store.symbols import HASH, Symbols
@@ -67,7 +67,7 @@ class Ledger:
     def __init__(self, *, keeps_offsets: bool = False) -> None:
         # Held while the columns grow, and while another thread reads them.
         self.lock = RLock()
-        self.boards = Boards()
+        self.boards = BoardIndex()
         self.entities = Entities(self.boards)
         # By board number, for the boards that have a whole block of rows.
         self.hashed: dict[int, Hashed] = {}
@@ -192,7 +192,7 @@ class Ledger:
         if self.entities.most <= entities:
             return True
         known = filter(None, map(self.boards.get, boards))
-        return all(len(track.entities) <= entities for track in known) and entities >= 0
+        return all(len(own.entities) <= entities for own in known) and entities >= 0
 
     def extents(self, rows: Ints) -> tuple[Ints, Ints]:
         """Where each row's entities start in `members`, and how many they are."""

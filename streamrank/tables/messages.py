@@ -1,22 +1,12 @@
 """What a client is told, by the gateway or straight from the log."""
 
-from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
-from streamrank.errors import StreamrankError
 from streamrank.messages.outputs import Reason
-
-
-class NotInSettings(StreamrankError):
-    """A view or a pool that a board's published settings do not name."""
-
-    def __init__(self, board: str, kind: str, name: str, known: Collection[str]) -> None:
-        has = f"its {kind}s are {', '.join(map(repr, known))}" if known else f"it has no `{kind}s` setting"
-        super().__init__(f"board {board!r} has no {kind} {name!r}: {has}")
 
 
 class Selection(NamedTuple):

@@ -9,10 +9,11 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from streamrank.errors import NotInSettings
 from streamrank.log.port import Log, Topic
 from streamrank.messages.outputs import Ranking, Request, Text, text_key, view_key
 from streamrank.messages.settings import Settings
-from streamrank.tables.messages import BoardSummary, Card, NotInSettings
+from streamrank.tables.messages import BoardSummary, Card
 from streamrank.tables.table_reader import TableReader
 
 Key = TypeVar("Key")

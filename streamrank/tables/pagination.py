@@ -13,11 +13,12 @@ import numpy as np
 from cachetools import LRUCache
 from msgspec.structs import replace
 
+from streamrank.errors import NotInSettings
 from streamrank.log.port import Log
 from streamrank.messages.outputs import Entry, Ranking, Rating
 from streamrank.messages.ranks import narrow_to_proof, rank_ranges
 from streamrank.tables import published
-from streamrank.tables.messages import NotInSettings, Selection
+from streamrank.tables.messages import Selection
 from streamrank.tables.mirror import Mirror
 
 _ATTEMPTS = 3

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import asdict
 
 from streamrank.engine.replay import NoSuchBoard, Point, batches, replay
-from streamrank.engine.state import BoardState, NoSuchView
+from streamrank.engine.state import BoardState
+from streamrank.errors import NotInSettings
 from streamrank.insight.explain import NoSuchEntity, explain
 from streamrank.insight.history import history, samples
 from streamrank.log import opened
@@ -63,6 +64,6 @@ async def _answer(job: Job) -> object:
 
 
 if __name__ == "__main__":
-    with suppress(NoSuchBoard, NoSuchView, NoSuchEntity):
+    with suppress(NoSuchBoard, NotInSettings, NoSuchEntity):
         found = asyncio.run(_answer(msgspec.json.decode(sys.stdin.buffer.read(), type=Job)))
         sys.stdout.buffer.write(msgspec.json.encode(found))

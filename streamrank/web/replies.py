@@ -11,9 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from xxhash import xxh3_64_hexdigest
 
-from streamrank.errors import InvalidEvent
+from streamrank.errors import InvalidEvent, NotInSettings
 from streamrank.log.port import LogError
-from streamrank.tables.messages import NotInSettings
 from streamrank.tables.writer import InvalidEventAt
 
 logger = logging.getLogger(__name__)

@@ -3,14 +3,14 @@ from random import Random
 import numpy as np
 import pytest
 
-from streamrank.store.boards import Boards, Entities
+from streamrank.store.boards import BoardIndex, Entities
 from streamrank.store.symbols import Symbols
 
 
 @pytest.mark.parametrize("sizes", [(40_000, 5, 1, 0, 30_000, 2_000, 30_000), (2, 3, 0, 1) * 300])
 @pytest.mark.parametrize("spelling", ["{}", "é{}", "{0}\0{0}"])
 def test_strings_are_numbered_in_order_of_first_use(sizes, spelling):
-    random, boards, symbols, expected = Random(0), Boards(), Symbols(), {}
+    random, boards, symbols, expected = Random(0), BoardIndex(), Symbols(), {}
     entities, own = Entities(boards), boards["b"]
     for size in sizes:
         texts = [spelling.format(random.randrange(30 * max(sizes) // len(sizes) + 50)) for _ in range(size)]
@@ -24,7 +24,7 @@ def test_strings_are_numbered_in_order_of_first_use(sizes, spelling):
 
 
 def test_each_board_numbers_its_own_entities():
-    random, boards, expected = Random(0), Boards(), {f"b{n}": {} for n in range(300)}
+    random, boards, expected = Random(0), BoardIndex(), {f"b{n}": {} for n in range(300)}
     entities = Entities(boards)
     for size in (1, 5, 3_000, 40, 20_000):
         owners = random.choices(list(expected), k=size)
