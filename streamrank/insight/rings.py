@@ -7,7 +7,6 @@ a mixture of fair ones and boosters, together with the strength that the fair on
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logsumexp
 
 from streamrank.arrays import Floats, Ints, grouped, sums
 from streamrank.models import contests
@@ -22,7 +21,10 @@ _MOST_STEPS, _SETTLED = 25, 0.02
 # A ring must gain this much in log likelihood, beyond the log of the number of entities.
 _RING_EVIDENCE = 2.0
 _SURE = 0.9
+# The exponential of a larger logit would overflow.
+_SUREST = 700
 _LEAST_WINS = 4
+_MEETINGS_AT_ONCE = 10_000
 
 
 class Favour(NamedTuple):
@@ -48,15 +50,24 @@ def favours(observations: Observations, judge: Ints, weight: Floats, logit: Floa
     own, other = np.append(duels.first, duels.second), np.append(duels.second, duels.first)
     score, of_duel = np.append(duels.score, 1 - duels.score), np.tile(judge[duels.observation], 2)
     weight = np.tile((duels.weight * weight[duels.observation]).clip(max=1), 2)
-    cells, cell = grouped(of_duel * size + observations.entity[own], (int(judge.max()) + 1) * size)
-    cell_judge, entity = np.divmod(cells, size)
+    judges = int(judge.max()) + 1
+    cells, cell = grouped(observations.entity[own] * judges + of_duel, size * judges)
+    entity, cell_judge = np.divmod(cells, judges)
     is_keen = sums(cell, weight * score, len(cells)) >= _LEAST_WINS
-    kept = np.isin(entity, entity[is_keen])[cell]
-    meetings = _Meetings(cell[kept], (logit[own] - logit[other])[kept], score[kept], weight[kept], entity)
-
-    alone, unexplained = _mixture(meetings, size, learns=False)
-    in_ring, explained = _mixture(meetings, size, learns=True)
-    chance = np.where((explained - unexplained > _RING_EVIDENCE + np.log(size))[entity], in_ring, alone)
+    kept = np.flatnonzero(np.isin(entity, entity[is_keen])[cell])
+    kept, chance = kept[cell[kept].argsort()], np.zeros(len(cells))
+    gap = logit[own] - logit[other]
+    # Each entity is a problem of its own, so they are fitted a cache's worth at a time.
+    owner = entity[cell[kept]]
+    cuts = np.unique(owner.searchsorted(owner[_MEETINGS_AT_ONCE::_MEETINGS_AT_ONCE]))
+    for some in filter(len, np.split(kept, cuts)):
+        used, of_meeting = np.unique(cell[some], return_inverse=True)
+        of_cell = np.unique(entity[used], return_inverse=True)[1]
+        meetings = _Meetings(of_meeting, gap[some], score[some], weight[some], of_cell)
+        alone, unexplained = _mixture(meetings, learns=False)
+        in_ring, explained = _mixture(meetings, learns=True)
+        is_ring = explained - unexplained > _RING_EVIDENCE + np.log(size)
+        chance[used] = np.where(is_ring[of_cell], in_ring, alone)
     met = sums(cell, weight, len(cells))
     pairs = sums(cell_judge, met, 0) / 2
     flagged = np.flatnonzero(is_keen & (chance > _SURE))
@@ -66,23 +77,25 @@ def favours(observations: Observations, judge: Ints, weight: Floats, logit: Floa
     }
 
 
-def _mixture(meetings: _Meetings, size: int, *, learns: bool) -> tuple[Floats, Floats]:
+def _mixture(meetings: _Meetings, *, learns: bool) -> tuple[Floats, Floats]:
     """Each cell's chance of being a booster's, and each entity's log likelihood, by the EM algorithm."""
     cell, gap, score, weight, entity = meetings
+    size, owner = int(entity[-1]) + 1, entity[cell]
     shift, share = np.zeros(size), np.full(size, _SUSPECTED if learns else _RARE)
     is_used = sums(cell, weight, len(entity)) > 0
     judges = sums(entity, is_used * 1.0, size)
     for _ in range(_MOST_STEPS):
-        logit = gap + shift[entity[cell]] + _LEANS[:, None]
-        each = weight * (log_expit(logit) - (1 - score) * logit)
+        logit = (gap + shift[owner] + _LEANS[:, None]).clip(-_SUREST, _SUREST)
+        chance = 1 / (1 + np.exp(-logit))
+        each = weight * (np.log(chance) - (1 - score) * logit)
         prior = np.vstack([np.outer(_TASTES, 1 - share), share])
-        joint = np.log(prior)[:, entity] + [sums(cell, row, len(entity)) for row in each]
-        total = logsumexp(joint, axis=0)
-        kind, chance = np.exp(joint - total), expit(logit)
-        believed = weight * kind[:, cell]
+        joint = np.log(prior).take(entity, axis=1) + [sums(cell, row, len(entity)) for row in each]
+        kind = np.exp(joint - (most := joint.max(0)))
+        total = most + np.log(mass := kind.sum(0))
+        kind /= mass
+        believed = weight * kind.take(cell, axis=1)
         pull, firmness = (
-            sums(entity[cell], (believed * part).sum(0), size)
-            for part in (score - chance, chance * (1 - chance))
+            sums(owner, (believed * part).sum(0), size) for part in (score - chance, chance * (1 - chance))
         )
         step, before = (pull - shift) / (firmness + 1), share
         shift += step
