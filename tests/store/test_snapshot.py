@@ -26,6 +26,16 @@ def test_a_fold_restored_from_deltas_goes_on_as_the_original_would(seed):
     assert rankings_of(fold) == rankings_of(folded(records))
 
 
+def test_deltas_join_although_the_columns_widen_between_them():
+    wide = [vote("A", f"e{n}") for n in range(300)] + [vote("A", "B", board=f"b{n}") for n in range(300)]
+    fold, restored = Fold(), Fold()
+    saving, loading = Snapshots(fold.ledger), Snapshots(restored.ledger)
+    for events in ([vote("A", "B")], wide, [vote("B", "e299")]):
+        fold.apply(list(map(orjson.dumps, events)))
+        loading.load(saving.delta())
+    assert rankings_of(restored) == rankings_of(fold)
+
+
 def many_votes(start, count):
     return [
         orjson.dumps(vote(f"e{n % 90}", f"f{n % 70}", id=f"vote-{n}", judge=f"j{n % 9}", time=n))
