@@ -33,6 +33,9 @@ class Mirrored:
             self._kept.pop(board, None)
             return _UNKNOWN
         if (kept := self._kept.get(board)) is None or kept[0] is not record:
+            # Boards that were pruned away may never be asked for again.
+            if len(self._kept) > 2 * len(self._mirror.rankings):
+                self._kept.clear()
             reranker = Reranker(self._mirror.ranking(board), self._mirror.ratings.get(board))
             kept = self._kept[board] = record, reranker
         return kept[1]

@@ -143,6 +143,9 @@ class Fold:
             self._compaction = Compaction(self.ledger)
         if compacted := self._compaction.step():
             self.ledger, self._compaction, self._states = compacted, None, {}
+            self._requests = {
+                name: kept for name, kept in self._requests.items() if kept.open or self.has(name)
+            }
             self._at_home.clear()
 
     def _apply(self, records: Sequence[bytes], offsets: Sequence[int], times: Sequence[int]) -> Folded:

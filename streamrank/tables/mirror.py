@@ -212,7 +212,9 @@ class Mirror:
 
     def _take_row(self, key: bytes, value: bytes) -> None:
         board, entity = _decode_row_key(key)
-        _keep_newer(self.ratings.setdefault(board, {}), entity, value)
+        _keep_newer(rows := self.ratings.setdefault(board, {}), entity, value)
+        if not rows:
+            del self.ratings[board]
 
     def _take_view(self, key: bytes, value: bytes) -> None:
         _keep_newer(self._views, key, value)
@@ -231,7 +233,9 @@ class Mirror:
             self.open.setdefault(board, {})[key] = value
             self._announce([board])
         elif key in self._board_of_request:
-            del self.open[self._board_of_request.pop(key)][key]
+            del self.open[board := self._board_of_request.pop(key)][key]
+            if not self.open[board]:
+                del self.open[board]
 
     def _announce(self, boards: Iterable[str | None]) -> None:
         for board in boards:

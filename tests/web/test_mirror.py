@@ -8,11 +8,12 @@ import pytest
 from streamrank.log import opened
 from streamrank.log.port import LogError, Topic
 from streamrank.messages import codec
-from streamrank.messages.outputs import Ranking, Rating, rating_key
+from streamrank.messages.outputs import Ranking, Rating, Request, rating_key
 from streamrank.messages.settings import Settings
 from streamrank.tables.mirror import Mirror
 from streamrank.web.config import Config
 from streamrank.web.server import listen, serving, url_of
+from tests.support.topics import until
 
 
 async def publish(log, board, offset, name):
@@ -38,6 +39,22 @@ async def test_older_and_foreign_records_change_nothing(log_url):
         assert [mirror.cards(board, "x")[0].name for board in mirror.names()] == ["newer", "last"]
         await log.append(Topic.RANKINGS, 0, [(b"b", None)])
         assert await mirror.until("b", lambda: mirror.names() == ["last"], 30)
+        await mirror.close()
+
+
+async def test_a_board_that_leaves_the_tables_leaves_nothing_behind(tmp_path):
+    async with opened(str(tmp_path / "log.db"), create=True) as log:
+        mirror = Mirror(log)
+        await publish(log, "b", 5, "x")
+        await log.append(Topic.OPEN, 0, [(b"r", codec.encode(Request("r", "b", ["x", "y"])))])
+        assert await mirror.until("b", lambda: mirror.open and mirror.ratings, 30)
+        for topic, key in ((Topic.OPEN, b"r"), (Topic.RATINGS, rating_key("b", "x")), (Topic.RANKINGS, b"b")):
+            await log.append(topic, 0, [(key, None)])
+
+        async def is_empty():
+            return not (mirror.open or mirror.ratings or mirror.rankings)
+
+        await until(is_empty)
         await mirror.close()
 
 
