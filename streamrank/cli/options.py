@@ -124,7 +124,7 @@ def reading(body: Callable[..., None]) -> Callable[..., None]:
 @asynccontextmanager
 async def readable(url: str) -> AsyncIterator["Readable"]:
     """A log, or an export of one."""
-    from streamrank.files.export import ExportedLog, is_export
+    from streamrank.files.exports.log import ExportedLog, is_export
     from streamrank.log import opened
 
     if is_export(Path(url)):

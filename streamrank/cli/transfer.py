@@ -62,7 +62,7 @@ async def import_(
 async def export(log: str, board: str | None, salvage: bool) -> None:
     """Print the log as JSON Lines, with offsets and append times."""
     from streamrank.cli.progress import reading_bar
-    from streamrank.files.export import export as write
+    from streamrank.files.exports.writing import export as write
     from streamrank.log import opened
 
     def warn(partition: int, gone: range) -> None:

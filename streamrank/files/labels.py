@@ -1,18 +1,18 @@
 """Relevance labels: a table with a grade for each entity of a board."""
 
-import csv
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from pathlib import Path
 
-from streamrank.files.names import folded, plain
+from streamrank.files import containers
+from streamrank.files.columns import Columns, Header
+from streamrank.files.layouts.rows import Rows
+from streamrank.files.names import folded
+from streamrank.files.opening import naming_faults, opened
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile, quoted
-from streamrank.files.source import naming_faults, unpacked
 from streamrank.files.text import Text
 
-_HEADERS = {
+_KEYS = {
     "board": ("board", "query", "userquery", "queryid", "qid"),
     "entity": ("entity", "item", "itemid", "document", "doc", "docid", "objectid"),
     "label": ("label", "grade", "relevance", "rating", "judgment"),
@@ -22,53 +22,43 @@ _HIGHEST = 100
 
 def read_labels(path: Path, boards: Sequence[str], options: ReadOptions) -> dict[tuple[str, str], float]:
     """By board and entity. Where there is one board, the file need not name it."""
-    labels: dict[tuple[str, str], float] = {}
+    header = _LabelsHeader(needs_board=len(boards) != 1)
     spelled = folded if options.names == "fold" else str.strip
     known = {spelled(board): board for board in boards}
-    with naming_faults(str(path)), ExitStack() as stack:
-        text = Text(unpacked(stack.enter_context(path.open("rb")), stack, ReadOptions()), options.encoding)
-        for line, row in _rows(text, needs_board=len(boards) != 1):
-            board = known.get(spelled(row["board"]), row["board"]) if "board" in row else boards[0]
-            label = _label(row["label"], line)
-            if labels.setdefault((board, row["entity"]), label) != label:
-                raise BadFile(f"line {line}: {quoted(row['entity'])} already has another label on that board")
+    labels: dict[tuple[str, str], float] = {}
+    with naming_faults(str(path)), opened(path) as stream:
+        content = stream if containers.is_binary(stream) else Text(stream, options.encoding)
+        table = containers.read_table(content, header, options)
+        if not header.fits(columns := Columns(*table.top())):
+            raise header.fault(columns)
+        rows, roles = Rows(table, options), {role: found[0] for role, found in _roles(columns).items()}
+        grades = rows.numbers(roles["label"], f"a label up to {_HIGHEST}", -_HIGHEST, _HIGHEST)
+        entities = rows.text(roles["entity"]).fill_null("")
+        named = rows.text(roles["board"]).fill_null("") if "board" in roles else [boards[0]] * table.rows
+        for place, board, entity, grade in zip(table.places, named, entities, grades, strict=True):
+            key = known.get(spelled(board), board), entity
+            if grade is not None and labels.setdefault(key, grade) != grade:
+                raise BadFile(
+                    f"{table.unit} {place}: {quoted(entity)} already has another label on that board"
+                )
     return labels
 
 
-def _rows(text: Text, *, needs_board: bool) -> Iterator[tuple[int, dict[str, str]]]:
-    separator = max("\t;,", key=text.peek().decode().lstrip().partition("\n")[0].count)
-    lines = (f"{line}\n" for _, block in text.blocks() for line in block.decode()[:-1].split("\n"))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        rows = (cells for row in reader if any(cells := [cell.strip() for cell in row]))
-        header = next(rows, [])
-        columns = _columns(list(map(plain, header)), needs_board)
-        for cells in rows:
-            if len(cells) <= max(columns.values()) or any(cells[len(header) :]):
-                raise csv.Error(f"the header has {len(header)} cells, and this row has {len(cells)}")
-            if cells != header and cells[columns["label"]]:
-                yield reader.line_num, {role: cells[column] for role, column in columns.items()}
-    except csv.Error as error:
-        raise BadFile(f"line {reader.line_num}: {error}") from None
+class _LabelsHeader(Header):
+    def __init__(self, *, needs_board: bool) -> None:
+        self._needed = [role for role in _KEYS if needs_board or role != "board"]
+
+    def fits(self, columns: Columns) -> bool:
+        roles = _roles(columns)
+        return roles.keys() >= set(self._needed) and all(len(found) == 1 for found in roles.values())
+
+    def fault(self, columns: Columns) -> BadFile:
+        roles = _roles(columns)
+        if lacking := [role for role in self._needed if role not in roles]:
+            return BadFile(f"it has no {lacking[0]} column: labels need the header board,entity,label")
+        return BadFile(f"two columns are named {quoted(max(roles.values(), key=len)[0])}")
 
 
-def _columns(header: list[str], needs_board: bool) -> dict[str, int]:
-    columns = {}
-    for role, names in _HEADERS.items():
-        if found := [name for name in names if name in header]:
-            if header.count(found[0]) > 1:
-                raise BadFile(f"two columns are named {quoted(found[0])}")
-            columns[role] = header.index(found[0])
-        elif needs_board or role != "board":
-            raise BadFile(f"its first line names no {role} column: labels need the header board,entity,label")
-    return columns
-
-
-def _label(cell: str, line: int) -> float:
-    try:
-        label = float(cell.replace(",", "."))
-    except ValueError:
-        label = math.nan
-    if not abs(label) <= _HIGHEST:
-        raise BadFile(f"line {line}: a label is a number up to {_HIGHEST}, not {quoted(cell)}")
-    return label
+def _roles(columns: Columns) -> dict[str, list[str]]:
+    found = {role: next(filter(None, map(columns.by_key.get, keys)), []) for role, keys in _KEYS.items()}
+    return {role: names for role, names in found.items() if names}

@@ -22,19 +22,6 @@ def _key(column: str) -> str:
     return f":{column}"
 
 
-def column_names(cells: Sequence[str]) -> list[str]:
-    """A header's cells, with a name for each that is empty and another spelling for each repeat."""
-    names: dict[str, None] = {}
-    repeats = Counter[str]()
-    for number, cell in enumerate(cells, 1):
-        name = cell.strip() or f"column {number}"
-        # The mark leaves the repeat the same to `plain`, so that it is never chosen by chance.
-        while (marked := name + "_" * repeats[name]) in names:
-            repeats[name] += 1
-        names[marked] = None
-    return list(names)
-
-
 class Table:
     """Rows in frames, so that a large file is never whole in memory. An empty cell is null."""
 

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from streamrank.files import names
+from streamrank.files.columns import Columns
 from streamrank.files.layouts import find_layout
-from streamrank.files.layouts.base import Columns, Layout
+from streamrank.files.layouts.base import Layout
 from streamrank.files.layouts.rows import Rows, mapped
 from streamrank.files.layouts.times import read_times
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
@@ -158,7 +159,7 @@ class TableSource(Source):
         self.summary += f", with {', '.join(used)} ({layout.reading})."
         if self.has_counts_as_weights:
             self.summary += (
-                f" The counts became the weights of {counted(self.count, 'event')}, which Elo cannot use."
+                f" The counts became the weights of {counted(self.count, 'event')}, which do not suit Elo."
             )
         self.summary += (f" Tags: {listed(self._tags)}." if self._tags else "") + left_out(table.left_out)
 

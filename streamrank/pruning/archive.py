@@ -12,7 +12,8 @@ from xxhash import xxh3_128
 
 from streamrank.engine.replay import Progress
 from streamrank.errors import StreamrankError
-from streamrank.files.export import ExportedLog, export
+from streamrank.files.exports.log import ExportedLog
+from streamrank.files.exports.writing import export
 from streamrank.log.port import Log, Readable, Topic
 from streamrank.pruning.plan import Plan
 

@@ -70,7 +70,9 @@ class _Relay:
         self._converter, self._clicks, self._progress = converter, converter.clicks, converter.progress
         options = converter.options
         # Another way of reading the topic starts from its beginning.
-        reading = filter(None, (options.map, options.names, converter.registry and "registry"))
+        reading = filter(
+            None, (options.map, options.names, options.winner_is, converter.registry and "registry")
+        )
         self._bookmarks = Bookmarks(
             repr((converter.source_id, options.board, options.board_column, *reading))
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from streamrank.files.telemetry import NEAREST_LISTS, Action, Piece, Shown, source_id
+from streamrank.files.events.telemetry import NEAREST_LISTS, Action, Piece, Shown, source_id
 from streamrank.messages import codec, events
 
 # A `list` is the id that a list came with. `part` and `place` are a partition and an offset of the source.

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from streamrank.errors import InvalidEvent
-from streamrank.files import telemetry
-from streamrank.files.envelopes import unwrapped
-from streamrank.files.fields import read_head, with_board, with_field
-from streamrank.files.mapping import FieldMap
+from streamrank.files.events import telemetry
+from streamrank.files.events.envelopes import unwrapped
+from streamrank.files.events.fields import read_head, with_board, with_field
+from streamrank.files.events.mapping import FieldMap
+from streamrank.files.events.telemetry import Action, Piece, Shown
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import counted, left_out
-from streamrank.files.telemetry import Action, Piece, Shown
 from streamrank.log.port import Batch
 from streamrank.messages.codec import UNREADABLE
 from streamrank.relay.bookmarks import fingerprint

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from streamrank.errors import InvalidEvent, StreamrankError
-from streamrank.files.fields import without_nulls
+from streamrank.files.events.fields import without_nulls
 
 if TYPE_CHECKING:
     import httpx

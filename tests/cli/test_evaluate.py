@@ -93,7 +93,7 @@ def test_labels_as_people_save_them(cli, write, content):
     ("labels", "cause"),
     [
         ("q,z,2\n", "no entity column"),
-        (LABELS + "q,x,good\n", "line 4: a label is a number"),
+        (LABELS + "q,x,good\n", "line 4: column 'label' holds 'good', where a label up to 100"),
         (LABELS + "q,z,1\n", "line 4: 'z' already has another label"),
         (LABELS + "q,x\n", "line 4: the header has 3 cells"),
         ("board,entity,label\nother,z,2\n", "no label above 0"),

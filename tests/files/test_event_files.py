@@ -8,8 +8,8 @@ import pytest
 from streamrank.engine.fold import Fold
 from streamrank.engine.state import standings_of
 from streamrank.files import records, text
-from streamrank.files.export_lines import wrap
-from streamrank.files.fields import read_head
+from streamrank.files.events.fields import read_head
+from streamrank.files.exports.lines import wrap
 from streamrank.files.loading import fold_source
 from streamrank.files.records import BadFile
 from streamrank.messages import codec, events

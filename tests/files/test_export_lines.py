@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from streamrank.files.export_lines import unwrap, wrap
+from streamrank.files.exports.lines import unwrap, wrap
 
 
 def test_the_place_is_spliced_in_front():
@@ -22,6 +22,7 @@ def test_the_place_is_spliced_in_front():
         b' {"type":"entity"}',
         b'{"type":"entity"} ',
         b"{}",
+        b'{"type":"entity","note":"caf\xe9"}',
         b"\xff\0",
         b"",
     ],

@@ -82,6 +82,8 @@ def test_sides_and_scores_follow_columns_that_were_named_the_other_way_round(rea
         ("rank_1,rank_2,rank_3\n2,3,1\n1,2,3", {}, "or the place of entity 1"),
         ("player_1,player_2,rank_1,rank_2,won\nx,y,1,2,y", {}, "--winner won$"),
         ("a,b,score_a,score_b,winner\nx,y,3,1,0\nx,y,0,1,1", {}, "line 2: .*contradicts the scores"),
+        ("day,hall,p1_ring,p1_win,p2_ring,p2_win\n3,7,x,0,y,1", {}, "--wins-a p1_win --wins-b p2_win$"),
+        ("date,away,home_score,away_score\n2024-01-31,x,1,2", {}, "layout is not read"),
         ("a,b,wins_a,games\nx,y,3,10\ny,z,2,5", {}, "layout is not read"),
         ("red,blue,title_bout\nx,y,False\ny,z,True", {}, "layout is not read"),
         (

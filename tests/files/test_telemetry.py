@@ -1,5 +1,6 @@
 import base64
 import json
+from functools import partial
 
 import pytest
 
@@ -109,6 +110,13 @@ def test_ids_that_became_floats_and_a_weight_in_quotes(read):
     page = {"hits": [1.0, 2], "clicked": 2.0, "user": 7.0, "w": "1.5"}
     [event] = events_of(read(json_lines(page), map="shown=hits,chosen=clicked,judge=user,weight=w"))
     assert [event[field] for field in ("shown", "chosen", "judge", "weight")] == [["1", "2"], ["2"], 7, 1.5]
+
+
+def test_a_mapped_outcome_that_could_be_a_name_is_not_guessed(read):
+    content = json_lines({"p": 5, "q": 6, "won": 1}, {"p": 5, "q": 1, "won": 1})
+    mapped = partial(read, content, map="a=p,b=q,outcome=won")
+    assert "line 2: the outcome 1 could be a side" in mapped().summary
+    assert [events_of(mapped(winner_is=way))[1]["outcome"] for way in ("side", "name")] == [1, "b"]
 
 
 def test_an_odd_record_is_left_out_and_counted(read):

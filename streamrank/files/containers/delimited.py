@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from streamrank.files.layouts import find_header, is_header
-from streamrank.files.layouts.base import Columns
-from streamrank.files.options import ReadOptions
+from streamrank.files.columns import Columns, Header, column_names
 from streamrank.files.records import BadFile
-from streamrank.files.table import TOP_ROWS, Table, column_names
+from streamrank.files.table import TOP_ROWS, Table
 from streamrank.files.text import UNKNOWN_KIND, Text, line_ends
 from streamrank.messages import limits
 
@@ -26,7 +24,7 @@ _WIDEST_FOR_POLARS = 250
 _FULL_ROWS = 10
 
 
-class _Header(NamedTuple):
+class _Candidate(NamedTuple):
     """A row that may be the header, from line `start` up to `end`, counted from 0."""
 
     start: int
@@ -37,10 +35,10 @@ class _Header(NamedTuple):
     least_cells: int
 
 
-def delimited_table(text: Text, options: ReadOptions) -> Table:
+def delimited_table(text: Text, wanted: Header, skip_bad_rows: bool) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), limits.EVENT_BYTES))
     lines = [f"{line.decode()}\n" for line in text.peek().split(b"\n", TOP_ROWS)[:TOP_ROWS]]
-    header = _header(lines, options)
+    header = _header(lines, wanted)
     text.unread(text.block().split(b"\n", header.end)[-1])
     separator, names = header.separator, header.columns.names
     table = Table("TSV" if separator == "\t" else "CSV", "line", typed_by_hand=True)
@@ -60,17 +58,17 @@ def delimited_table(text: Text, options: ReadOptions) -> Table:
             elif "".join(row).strip():
                 hint = f"; put quotes around a cell that holds {separator!r}" if len(row) > len(names) else ""
                 cause = f"the header has {len(names)} cells, and this row has {len(row)}{hint}"
-                table.refuse_row(number, cause, options.skip_bad_rows)
+                table.refuse_row(number, cause, skip_bad_rows)
         table.add_columns(names, zip(*rows.values(), strict=True), list(rows))
     return table
 
 
-def _header(lines: list[str], options: ReadOptions) -> _Header:
+def _header(lines: list[str], wanted: Header) -> _Candidate:
     found = [header for separator in _SEPARATORS for header in _candidates(lines, separator)]
     found = [header for header in found if not lines[header.start].startswith(_JSON_STARTS)]
     found.sort(key=lambda header: header.start)
     try:
-        return found[find_header([header.columns for header in found], options)]
+        return found[wanted.among([header.columns for header in found])]
     except BadFile:
         if "\0" in "".join(lines):
             raise BadFile(UNKNOWN_KIND) from None
@@ -78,12 +76,12 @@ def _header(lines: list[str], options: ReadOptions) -> _Header:
             raise BadFile("line 1 is not JSON, though later lines seem to be: remove it") from None
         # Last, since any title has spaces.
         for header in _candidates(lines, " "):
-            if is_header(header.columns, options):
+            if wanted.fits(header.columns):
                 return header
         raise
 
 
-def _candidates(lines: list[str], separator: str) -> Iterator[_Header]:
+def _candidates(lines: list[str], separator: str) -> Iterator[_Candidate]:
     readings = {}
     for start in range(len(lines)):
         reader = _reader(iter(lines[start:]), separator, strict=False)
@@ -109,7 +107,7 @@ def _candidates(lines: list[str], separator: str) -> Iterator[_Header]:
         ):
             cells = ["", *cells]
         least_cells = max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
-        yield _Header(start, end, separator, Columns(column_names(cells), rows), least_cells)
+        yield _Candidate(start, end, separator, Columns(column_names(cells), rows), least_cells)
 
 
 def _is_regular(block: bytes, separator: str, width: int) -> bool:

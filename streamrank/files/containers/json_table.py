@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from streamrank.files.columns import Columns, column_names
 from streamrank.files.json_lines import Lines, at
-from streamrank.files.layouts import ROLES, is_header, recognised
-from streamrank.files.layouts.base import Columns
+from streamrank.files.layouts import ROLES, VotesHeader, recognised
 from streamrank.files.options import ReadOptions, flag
 from streamrank.files.records import BadFile, listed, quoted
-from streamrank.files.table import TOP_ROWS, Table, column_names, nested_cells
+from streamrank.files.table import TOP_ROWS, Table, nested_cells
 from streamrank.messages.codec import UNREADABLE
 
 _DEEPEST = 4
@@ -55,7 +55,7 @@ def holds_votes(records: Sequence[bytes], options: ReadOptions, *, nested: bool)
         rows = list(map(_read_row, records))
     except UNREADABLE:
         return False
-    return is_header(_nested(rows, options) if nested else _flat(rows), options)
+    return VotesHeader(options).fits(_nested(rows, options) if nested else _flat(rows))
 
 
 def _wanted_paths(rows: list[dict[str, Any]], options: ReadOptions) -> dict[str, None]:

@@ -2,8 +2,9 @@
 
 import re
 
+from streamrank.files.columns import column_names
 from streamrank.files.records import CHUNK
-from streamrank.files.table import Table, column_names
+from streamrank.files.table import Table
 from streamrank.files.text import Text
 
 # A comment among the moves may hold anything, and run over several lines.

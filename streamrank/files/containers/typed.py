@@ -5,11 +5,9 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from streamrank.files.layouts import find_header, is_header
-from streamrank.files.layouts.base import Columns
-from streamrank.files.options import ReadOptions
+from streamrank.files.columns import Columns, Header, column_names
 from streamrank.files.records import BadFile, listed, quoted
-from streamrank.files.table import TOP_ROWS, Table, column_names, nested_cells
+from streamrank.files.table import TOP_ROWS, Table, nested_cells
 
 _ROWS_AT_ONCE = 250_000
 
@@ -30,8 +28,8 @@ def frame_table(frame: Any) -> Table:
     return _typed_table("a data frame", frame.lazy(), first_row=0)
 
 
-def workbook_table(file: BinaryIO, options: ReadOptions) -> Table:
-    sheets = _sheets(file, options.sheet)
+def workbook_table(file: BinaryIO, wanted: Header, sheet: str | None) -> Table:
+    sheets = _sheets(file, sheet)
     tops = {
         name: [[text or "" for text in row] for row in cells.head(TOP_ROWS).rows()]
         for name, cells in sheets.items()
@@ -40,11 +38,11 @@ def workbook_table(file: BinaryIO, options: ReadOptions) -> Table:
         name: [Columns(column_names(row), list(filter(any, rows[n:]))) for n, row in enumerate(rows, 1)]
         for name, rows in tops.items()
     }
-    with_votes = [name for name in sheets if any(is_header(columns, options) for columns in headers[name])]
+    with_votes = [name for name in sheets if any(map(wanted.fits, headers[name]))]
     if len(with_votes) > 1:
         raise BadFile(f"sheets {listed(with_votes)} each hold votes: choose one with --sheet")
     name = (with_votes or [name for name in tops if tops[name]] or list(tops))[0]
-    header = find_header(headers[name], options)
+    header = wanted.among(headers[name])
     cells = sheets[name][header + 1 :]
     table = Table(f"sheet {quoted(name)}", "row", typed_by_hand=True)
     table.add(headers[name][header].names, cells, range(header + 2, header + 2 + len(cells)))

@@ -1,13 +1,13 @@
 """The ways in which a table can hold votes. This list drives both the reading and the messages."""
 
 import shlex
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
+from streamrank.files.columns import Columns, Header
 from streamrank.files.layouts import matrix, orderings, pairs
-from streamrank.files.layouts.base import COMMON_ROLES, Columns, Layout
+from streamrank.files.layouts.base import COMMON_ROLES, Layout
 from streamrank.files.layouts.rows import Rows
 from streamrank.files.layouts.two_sides import holds_teams
 from streamrank.files.options import ReadOptions, flag
@@ -47,38 +47,37 @@ def recognised(columns: Columns, options: ReadOptions) -> Layout | None:
 def find_layout(columns: Columns, options: ReadOptions) -> Layout:
     if layout := recognised(columns, options):
         return layout
-    if holds_teams(columns):
-        raise BadFile("its sides are teams of several players, and teams are not read: a side is one entity")
-    if flags := _flags_that_work(columns, options):
-        raise BadFile(
-            f"cannot tell which columns hold the votes, out of {listed(columns.names)}. Try {flags}"
+    raise VotesHeader(options).fault(columns)
+
+
+class VotesHeader(Header):
+    """One under which some layout finds votes."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+
+    def fits(self, columns: Columns) -> bool:
+        try:
+            return recognised(columns, self._options) is not None
+        except BadFile:
+            return False
+
+    def fault(self, columns: Columns) -> BadFile:
+        try:
+            recognised(columns, self._options)
+        except BadFile as error:
+            return error
+        if holds_teams(columns):
+            return BadFile(
+                "its sides are teams of several players, and teams are not read: a side is one entity"
+            )
+        names = listed(columns.names)
+        if flags := _flags_that_work(columns, self._options):
+            return BadFile(f"cannot tell which columns hold the votes, out of {names}. Try {flags}")
+        known = "; ".join(dict.fromkeys(layout.about for layout in LAYOUTS))
+        return BadFile(
+            f"this layout is not read. Its columns are {names}, and a table must hold one of: {known}"
         )
-    known = "; ".join(dict.fromkeys(layout.about for layout in LAYOUTS))
-    raise BadFile(
-        f"this layout is not read. Its columns are {listed(columns.names)}, "
-        f"and a table must hold one of: {known}"
-    )
-
-
-def is_header(columns: Columns, options: ReadOptions) -> bool:
-    try:
-        return recognised(columns, options) is not None
-    except BadFile:
-        return False
-
-
-def find_header(candidates: Sequence[Columns], options: ReadOptions) -> int:
-    """The index of the first candidate in which a layout fits."""
-    for index, columns in enumerate(candidates):
-        if is_header(columns, options):
-            return index
-    named = [sum(name != f"column {n}" for n, name in enumerate(each.names, 1)) for each in candidates]
-    if not any(named):
-        raise BadFile("it is empty")
-    # The first full row is the likeliest header, so it is the one to complain of. Its corner may be empty.
-    enough = max(named) - (max(named) > 2)
-    find_layout(candidates[first := next(n for n, count in enumerate(named) if count >= enough)], options)
-    return first
 
 
 def _allowed(options: ReadOptions) -> list[type[Layout]]:

@@ -1,19 +1,17 @@
 """What every layout is: a way to recognise a table's columns, and to read votes from them."""
 
-import re
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 import polars as pl
 
+from streamrank.files.columns import Columns
 from streamrank.files.layouts import times
-from streamrank.files.layouts.rows import MISSING, Rows
+from streamrank.files.layouts.rows import Rows
 from streamrank.files.names import plain
 from streamrank.files.options import ReadOptions, flag
-from streamrank.files.records import BadFile, listed, quoted
+from streamrank.files.records import BadFile, listed
 
 # The options that name a column, whatever the layout.
 COMMON_ROLES = ("judge", "time", "board_column", "count", "weight", "id")
@@ -22,49 +20,6 @@ _TIMES = ["tstamp", "timestamp", "datetime", "date", "createdat"]
 _COUNTS = ["freq", "frequency", "count", "counts", "nvotes", "numvotes", "ngames", "numgames"]
 # These could mean much else, so they count only in a table that has little else.
 _TERSE_COUNTS, _FEW_COLUMNS = ["n", "wins", "times", "votes"], 5
-_NUMBER = re.compile(r"-?\d+([.,]\d+)?([eE][-+]?\d+)?|\d*½")
-_YES_AND_NO = {"true", "false", "yes", "no"}
-
-
-class Columns:
-    """A header, and the first rows under it."""
-
-    def __init__(self, names: Sequence[str], rows: Sequence[Sequence[str | None]]) -> None:
-        self.names, self.rows = list(names), rows
-        self._numbers = {name: number for number, name in enumerate(names)}
-
-    @cached_property
-    def by_key(self) -> dict[str, list[str]]:
-        """By their `plain` spelling."""
-        found = defaultdict(list)
-        for name in self.names:
-            found[plain(name)].append(name)
-        return dict(found)
-
-    def cells(self, name: str) -> list[str]:
-        """Without those that are missing."""
-        number = self._numbers[name]
-        cells = ((row[number] or "").strip() for row in self.rows if number < len(row))
-        return [cell for cell in cells if cell and cell not in MISSING]
-
-    def holds_numbers(self, name: str, but: int = 0) -> bool:
-        """In at least one cell, and in all but that many."""
-        numbers = sum(map(bool, map(_NUMBER.fullmatch, cells := self.cells(name))))
-        return numbers >= max(1, len(cells) - but)
-
-    def holds_yes_or_no(self, name: str) -> bool:
-        return set(map(str.lower, self.cells(name))) <= _YES_AND_NO
-
-    def numbers_the_rows(self, name: str) -> bool:
-        cells = self.cells(name)
-        numbering = list(map(str, range(len(cells) + 1)))
-        return len(cells) > 1 and cells in (numbering[1:], numbering[:-1])
-
-    def named(self, option: str, name: str) -> str:
-        matches = [name] if name in self._numbers else self.by_key.get(plain(name), [])
-        if len(matches) != 1:
-            raise BadFile(f"{flag(option)} {quoted(name)} is not one of the columns: {listed(self.names)}")
-        return matches[0]
 
 
 class Layout(ABC):

@@ -8,7 +8,8 @@ from itertools import permutations
 import msgspec
 import polars as pl
 
-from streamrank.files.layouts.base import Columns, Layout
+from streamrank.files.columns import Columns
+from streamrank.files.layouts.base import Layout
 from streamrank.files.layouts.rows import Rows, as_numbers, mapped
 from streamrank.files.layouts.two_sides import SAYS_WHO_WON
 from streamrank.files.names import check_case, folded, plain, tidy

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from streamrank.files.layouts.base import Columns
+from streamrank.files.columns import Columns
 from streamrank.files.layouts.rows import Rows, as_numbers, mapped
 from streamrank.files.layouts.two_sides import DRAWN, MOST_GUESSED, SAYS_WHO_WON, Pair, twins_of
 from streamrank.files.layouts.winners import TIE, A, B, meanings, read_winners
@@ -131,12 +131,8 @@ class Scores(Pair):
         for a, b in cls._guessed_entities(columns, options):
             numeric = [name for name in columns.names if name not in (a, b) and columns.holds_numbers(name)]
             scored = [name for name in numeric if re.search("score|goal|point|pts|runs", plain(name))]
-            others = [
-                name
-                for name in numeric
-                if not (columns.numbers_the_rows(name) or _NOT_A_SCORE.search(plain(name)))
-            ]
-            if len(pair := scored or others) == 2:
+            pair = scored or [name for name in numeric if not columns.numbers_the_rows(name)]
+            if len(pair) == 2 and (scored or not any(_NOT_A_SCORE.search(plain(name)) for name in pair)):
                 yield {"a": a, "b": b, "score_a": pair[0], "score_b": pair[1]}
 
 

@@ -6,13 +6,12 @@ from typing import Any
 import polars as pl
 
 from streamrank.files import names
+from streamrank.files.columns import MISSING
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import SKIP_HINT, BadFile, quoted
 from streamrank.files.table import UNREADABLE_ROWS, Table
 from streamrank.messages import limits
 
-# What programs and people write in a cell that should hold a result, when there is none.
-MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "\\N", "-", "\u2013", "\u2014", "?", "*"]
 _THOUSANDS = r"^[1-9]\d{0,2}([.,'\s]\d{3})+$"
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from streamrank.files.layouts.rows import MISSING, Rows, as_numbers, mapped, tidied
+from streamrank.files.columns import MISSING
+from streamrank.files.layouts.rows import Rows, as_numbers, mapped, tidied
 from streamrank.files.names import plain
 
 # An outcome is the share of the win that goes to `a`, or SKIP.

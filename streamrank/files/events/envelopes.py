@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 from msgspec import UNSET
 
-from streamrank.files.fields import is_event, raw_fields, read_head, with_field, without_nulls
+from streamrank.files.events.fields import is_event, raw_fields, read_head, with_field, without_nulls
 from streamrank.messages.codec import UNREADABLE
 
 # No record is in an envelope without one of these.

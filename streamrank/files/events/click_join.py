@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from streamrank.files.telemetry import NEAREST_LISTS, Action, Piece, Shown
+from streamrank.files.events.telemetry import NEAREST_LISTS, Action, Piece, Shown
 
 # A list's time, line, record and board.
 _Listed = tuple[int, int, bytes, str]

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 import orjson
 import xxhash
 
+from streamrank.files.events.record_source import RecordSource
 from streamrank.files.options import ReadOptions
-from streamrank.files.record_source import RecordSource
 from streamrank.files.records import (
     BadFile,
     Source,

@@ -9,20 +9,20 @@ import msgspec
 import numpy as np
 
 from streamrank.errors import InvalidEvent, StreamrankError
-from streamrank.files import telemetry
-from streamrank.files.click_join import ClickJoin
-from streamrank.files.fields import Head, read_head, read_own_heads, with_board, without_nulls
+from streamrank.files.events import telemetry
+from streamrank.files.events.click_join import ClickJoin
+from streamrank.files.events.fields import Head, read_head, read_own_heads, with_board, without_nulls
+from streamrank.files.events.mapping import FieldMap
+from streamrank.files.events.record_source import RecordSource
+from streamrank.files.events.telemetry import Action, Piece, Shown
 from streamrank.files.json_lines import Lines
-from streamrank.files.mapping import FieldMap
 from streamrank.files.options import NOT_AN_EXPORT, ReadOptions
-from streamrank.files.record_source import RecordSource
 from streamrank.files.records import SKIP_HINT, BadFile, Spool, counted, left_out
-from streamrank.files.telemetry import Action, Piece, Shown
 from streamrank.messages import codec
 from streamrank.messages.codec import UNREADABLE
 
 if TYPE_CHECKING:
-    from streamrank.files.export_lines import ExportedEvents
+    from streamrank.files.exports.lines import ExportedEvents
 
 
 class EventSource(RecordSource):
@@ -135,7 +135,7 @@ class EventSource(RecordSource):
     @cached_property
     def _export(self) -> "ExportedEvents":
         """It loads the engine, which other files can be imported without."""
-        from streamrank.files.export_lines import ExportedEvents
+        from streamrank.files.exports.lines import ExportedEvents
 
         return ExportedEvents(rejected=self._options.rejected)
 

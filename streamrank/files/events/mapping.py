@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from streamrank.errors import InvalidEvent, StreamrankError
-from streamrank.files import telemetry
+from streamrank.files.events import telemetry
 from streamrank.files.json_lines import at
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import quoted
@@ -21,6 +21,7 @@ _KINDS = {
 _NEEDED = list(dict.fromkeys(field for fields in _KINDS.values() for field in fields))
 _OPTIONAL = ("board", "judge", "time", "weight", "action")
 _LISTS = ("shown", "chosen", "order")
+_SIDES = {"a": "a", "b": "b", "1": "a", "0": "b"}
 
 
 def _number(text: str) -> float:
@@ -91,10 +92,7 @@ class FieldMap:
         elif kind == "ordering":
             found["order"] = [tier if isinstance(tier, list) else [tier] for tier in found["order"]]
         else:
-            # The winner may be given by name, or as whether `a` won.
-            outcome = found["outcome"]
-            names = {str(found["a"]): "a", str(found["b"]): "b"}
-            found["outcome"] = float(outcome) if type(outcome) is bool else names.get(str(outcome), outcome)
+            found["outcome"] = self._outcome(found)
         if isinstance(found.get("weight"), str):
             found["weight"] = msgspec.convert(found["weight"], float, strict=False)
         event = {
@@ -107,6 +105,20 @@ class FieldMap:
         return msgspec.json.encode(
             {"type": kind} | {key: value for key, value in event.items() if value is not None}
         )
+
+    def _outcome(self, found: dict[str, Any]) -> Any:
+        """The winner may be given as in an event, by name, or as whether `a` won."""
+        if type(outcome := found["outcome"]) is bool:
+            return float(outcome)
+        by_name = {str(found["a"]): "a", str(found["b"]): "b"}.get(str(outcome))
+        if by_name is None or self._options.winner_is == "side":
+            return outcome
+        if self._options.winner_is is None and _SIDES.get(str(outcome), by_name) != by_name:
+            raise InvalidEvent(
+                f"the outcome {outcome!r} could be a side or an entity's name: "
+                "say which with --winner-is side or --winner-is name"
+            )
+        return by_name
 
     def _check(self, found: dict[str, Any]) -> None:
         for field, value in found.items():

@@ -10,7 +10,7 @@ import xxhash
 
 from streamrank.errors import InvalidEvent
 from streamrank.files import names
-from streamrank.files.fields import Head, is_event
+from streamrank.files.events.fields import Head, is_event
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import quoted, utc_milliseconds
 from streamrank.messages import codec, limits

@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from streamrank.engine.strays import UNCOPIED, id_by_place
 from streamrank.errors import InvalidEvent, StreamrankError
-from streamrank.files.fields import raw_fields, read_head, with_field
+from streamrank.files.events.fields import raw_fields, read_head, with_field
 from streamrank.messages import codec
 from streamrank.messages.events import EVERY_BOARD
 
@@ -38,7 +38,13 @@ def wrap(partition: int, offset: int, append_time: int, record: bytes, rejected:
     place = _PLACE % (partition, offset, append_time)
     if rejected is not None:
         return b'%b"raw":"%b","rejected":%b}' % (place, b64encode(record), msgspec.json.encode(rejected))
-    if _SPLICEABLE.match(record) and record[-1:] == b"}" and 10 not in record and 13 not in record:
+    is_one_line = record[-1:] == b"}" and 10 not in record and 13 not in record
+    # A field that no event has may hold any bytes, and an export must be text.
+    if (
+        is_one_line
+        and _SPLICEABLE.match(record)
+        and (record.isascii() or record.decode(errors="ignore").encode() == record)
+    ):
         return place + record[1:]
     return b'%b"raw":"%b"}' % (place, b64encode(record))
 

@@ -1,0 +1,1 @@
+"""Sources that hold events or telemetry, where other files hold a table."""
