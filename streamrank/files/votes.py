@@ -85,10 +85,14 @@ class TableSource(Source):
 
     def batches(self) -> Iterator[EventBatch]:
         entities = np.array(self._entities, object)
-        return (as_batch(votes, entities, self._boards(votes)) for votes in self._parts())
+        # Each batch looks its names up once, but other texts take an object for each vote.
+        size = (
+            CHUNK if {"board", "id", "judge", "tiers", "features"} & set(self._votes.columns) else 10 * CHUNK
+        )
+        return (as_batch(votes, entities, self._boards(votes)) for votes in self._parts(size))
 
     def chunks(self) -> Iterator[Chunk]:
-        for votes in self._parts():
+        for votes in self._parts(CHUNK):
             records = as_records(votes, self._board)
             text = records.str.join("\n").cast(pl.Binary).item()
             if "id" in votes.columns:
@@ -180,10 +184,10 @@ class TableSource(Source):
     def _boards(self, votes: pl.DataFrame) -> list[str]:
         return votes["board"].to_list() if "board" in votes.columns else [self._board] * len(votes)
 
-    def _parts(self) -> Iterator[pl.DataFrame]:
+    def _parts(self, size: int) -> Iterator[pl.DataFrame]:
         """Runs of votes, with their tags as JSON. Tags may be long, so they stay in the table until now."""
         if not self._tags:
-            yield from self._votes.iter_slices(CHUNK)
+            yield from self._votes.iter_slices(size)
             return
         start, rows = 0, self._votes["row"].to_numpy()
         for frame in self._table.frames(self._tags):
