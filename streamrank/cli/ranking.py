@@ -120,4 +120,5 @@ def _print(boards: list["BoardState"], output: Format, top: int | None, where: S
         raise StreamrankError(f"no vote has the tags {', '.join(where)}")
     boards.sort(key=lambda board: board.name)
     limit = entry_limit(output, top)
-    print_rankings((standings.ranking(limit) for standings in standings_of(boards)), output)
+    ranked = standings_of(boards, hashed=output is Format.JSON)
+    print_rankings((standings.ranking(limit) for standings in ranked), output)

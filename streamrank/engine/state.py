@@ -194,11 +194,11 @@ class BoardState:
         )
 
 
-def standings_of(boards: Sequence[BoardState]) -> Iterator[Standings]:
-    """As `standings` on each, but small boards share the work."""
+def standings_of(boards: Sequence[BoardState], *, hashed: bool = True) -> Iterator[Standings]:
+    """As `standings` on each, but small boards share the work. Only if `hashed` have they digests."""
     for some in _in_groups(boards):
         try:
-            found = _standings(some)
+            found = _standings(some, hashed=hashed)
         except BaseException:
             for board in some:
                 board._derived = None
@@ -208,16 +208,18 @@ def standings_of(boards: Sequence[BoardState]) -> Iterator[Standings]:
             board.trim()
 
 
-def _standings(boards: Sequence[BoardState]) -> list[Standings]:
+def _standings(boards: Sequence[BoardState], *, hashed: bool = True) -> list[Standings]:
     ledger = boards[0]._ledger
     # The long work on a large board is done first, so that the fold is held up only for what came meanwhile.
     for board in boards:
         if board.events > _EVENTS_AT_ONCE:
-            digest.catch_up(ledger, board.name)
+            if hashed:
+                digest.catch_up(ledger, board.name)
             board._current()
     with ledger.lock:
         derived = [board._current() for board in boards]
-        found = digest.digests_and_seals(ledger, [board.name for board in boards])
+        names = [board.name for board in boards]
+        found = digest.digests_and_seals(ledger, names) if hashed else [("", "")] * len(names)
     headings = [
         b._heading(d.evidence.votes, *each) for b, d, each in zip(boards, derived, found, strict=True)
     ]

@@ -13,7 +13,7 @@ from streamrank.files.columns import Columns
 from streamrank.files.layouts.base import Layout
 from streamrank.files.layouts.rows import Rows
 from streamrank.files.layouts.times import holds_dates
-from streamrank.files.layouts.winners import RARER_SIDES, SIDES, sides_of
+from streamrank.files.layouts.winners import RARER_SIDES, SIDES, holds_scores, sides_of
 from streamrank.files.names import plain
 from streamrank.files.options import ReadOptions
 from streamrank.files.records import BadFile, quoted
@@ -204,6 +204,7 @@ class Pair(Layout):
         others = [name for name in columns.names[:MOST_GUESSED] if not SAYS_WHO_WON.search(plain(name))]
         cells = {name: set(columns.cells(name)) for name in others if not columns.holds_yes_or_no(name)}
         cells = {name: own for name, own in cells.items() if not (own and holds_dates(name, list(own)))}
+        cells = {name: own for name, own in cells.items() if not holds_scores(own)}
         texts, twins = {name for name in cells if not columns.holds_numbers(name)}, twins_of(columns)
         is_any_likely = len(columns.rows) < 4 or len(others) < len(columns.names[:MOST_GUESSED])
 

@@ -1,7 +1,7 @@
 """Who won, from one cell: a name, a side, a number, a score or a verdict such as `A>>B`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import polars as pl
 
@@ -37,6 +37,11 @@ _EXPECTED = (
     "where the winner is needed: one of the row's two names, a side (a, b, left, right, 1, 0), "
     "a score such as 2-1, or tie"
 )
+
+
+def holds_scores(texts: Collection[str]) -> bool:
+    """Such as 2-1, in most of them."""
+    return 2 * sum(bool(_SCORE.fullmatch(text)) for text in texts) > len(texts)
 
 
 def sides_of(a: str, b: str) -> tuple[str, str]:
