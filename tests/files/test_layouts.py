@@ -50,6 +50,7 @@ def test_sides_and_scores_follow_columns_that_were_named_the_other_way_round(rea
     [
         ("p,q,r\nx,y,x", {}, "out of 'p', 'q', 'r'. Try --a p --b q --winner r$"),
         ("a,b,r\nx,y,x", {}, "--winner r$"),
+        ("Home,ASH,BOX,COB\nAsh Vale,-,2-1,0-0\nBoxley,1-1,-,0-3\nCobham,2-0,1-2,-", {}, "is not read"),
         ("Home,A,B,C\nAsh,-,2-1,0-0\nBox,1-1,-,0-3\nCob,2-0,1-2,-", {}, "this layout is not read"),
         ("window1,window2\nx,y", {"a": "window1", "b": "window2"}, "this layout is not read"),
         ("a,b,winner\nx,y,x", {"judge": "who"}, "--judge 'who' is not one of the columns"),

@@ -199,12 +199,13 @@ class Pair(Layout):
     @classmethod
     def _guessed_entities(cls, columns: Columns, options: ReadOptions) -> _Pairs:
         """Two columns of entities tend to share names."""
+        scores = {name for name in columns.names[:MOST_GUESSED] if holds_scores(columns.cells(name))}
         if (found := cls(columns, options)).take_pair(("a", "b"), _ENTITIES):
-            return [found._header]
+            return [found._header] if scores.isdisjoint(found._header) else []
         others = [name for name in columns.names[:MOST_GUESSED] if not SAYS_WHO_WON.search(plain(name))]
         cells = {name: set(columns.cells(name)) for name in others if not columns.holds_yes_or_no(name)}
         cells = {name: own for name, own in cells.items() if not (own and holds_dates(name, list(own)))}
-        cells = {name: own for name, own in cells.items() if not holds_scores(own)}
+        cells = {name: own for name, own in cells.items() if name not in scores}
         texts, twins = {name for name in cells if not columns.holds_numbers(name)}, twins_of(columns)
         is_any_likely = len(columns.rows) < 4 or len(others) < len(columns.names[:MOST_GUESSED])
 
