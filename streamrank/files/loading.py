@@ -1,12 +1,11 @@
 """A source into a fold."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from streamrank.files.options import ReadOptions
-from streamrank.files.records import BadFile, Records, Source
+from streamrank.files.records import BadFile, Source
 from streamrank.messages import codec
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ def fold_source(
     progress: Callable[[int], None] = lambda _: None,
     append_time: int | None = None,
 ) -> int:
-    """Says how many events repeated an earlier one. Raises at a bad event."""
+    """Says how many events repeated an earlier one. Raises at the first bad event."""
     settings = {**fold.query.defaults, **fold.query.settings}
     if settings.get("half_life_days") and not source.has_times and append_time is None:
         raise BadFile(f"{name}: half_life_days needs the time of each vote: name its column with --time")
@@ -36,22 +35,20 @@ def fold_source(
         )
     repeats, start = 0, fold.position
     for batch in source.batches():
-        if isinstance(batch, Records):
-            offsets = [start + index for index in batch.indexes] if start else batch.indexes
-            result, size = fold.apply(batch.values, offsets), len(offsets)
+        before = fold.position
+        if isinstance(batch, list):
+            result = fold.apply(batch)
         else:
             batch.append_times = () if append_time is None else [append_time] * len(batch.kinds)
-            result, size = fold.apply_batch(batch), len(batch.kinds)
+            result = fold.apply_batch(batch)
         repeats += result.repeats
         for reject in result.rejects:
-            if not (source.is_export and _is_valid(batch, reject.offset - start)):
+            if not (source.is_export and _is_valid(batch, reject.offset - before)):
                 raise BadFile(f"{name}: {source.where(reject.offset - start)}: {reject.reason}")
             repeats += 1
-        progress(size)
-    fold.position = start + source.count
+        progress(fold.position - before)
     return repeats
 
 
 def _is_valid(batch: object, index: int) -> bool:
-    assert isinstance(batch, Records)
-    return not codec.decode_all([batch.values[bisect_left(batch.indexes, index)]])[1]
+    return isinstance(batch, list) and not codec.decode_all([batch[index]])[1]

@@ -43,13 +43,6 @@ class Chunk(NamedTuple):
         return self.text.split(b"\n")
 
 
-class Records(NamedTuple):
-    """JSON records, each with its index among a source's events."""
-
-    values: list[bytes]
-    indexes: Sequence[int]
-
-
 class Source(ABC):
     """A source that has been read to its end. It gives the same events whatever becomes of the file."""
 
@@ -71,8 +64,8 @@ class Source(ABC):
     def chunks(self) -> Iterator[Chunk]: ...
 
     @abstractmethod
-    def batches(self) -> Iterator["Records | EventBatch"]:
-        """The events, in the form that a fold takes most quickly. Each board's are in order."""
+    def batches(self) -> Iterator["list[bytes] | EventBatch"]:
+        """The events, in the form that a fold takes most quickly."""
 
     @abstractmethod
     def where(self, index: int) -> str:
@@ -116,17 +109,6 @@ class Spool:
         for start, end in pairwise(self._ends):
             self._file.seek(start)
             yield self._file.read(end - start)
-
-    def windows(self) -> Iterator[list[bytes]]:
-        """Runs of blocks, each as large as is kept in memory."""
-        window, size = [], 0
-        for block in self:
-            window.append(block)
-            if (size := size + len(block)) > _KEPT_IN_MEMORY:
-                yield window
-                window, size = [], 0
-        if window:
-            yield window
 
     @cached_property
     def _file(self) -> IO[bytes]:

@@ -48,8 +48,8 @@ class ClickJoin:
         """The lists that came only item by item, each with its first line."""
         return [found for list_id, found in self._pieces.items() if list_id not in self._first]
 
-    def joined(self, board: str | None) -> Iterator[tuple[bytes, str, int] | None]:
-        """Each click's record, board and line; or None without its list. `board` is that of all lists."""
+    def joined(self, board: str | None) -> Iterator[tuple[bytes, int] | None]:
+        """Each click's record and line; or None without its list. `board` is that of all lists."""
         for lists in self._reused.values():
             lists.sort()
         for line, action in zip(self._action_lines, self._actions, strict=True):
@@ -59,9 +59,9 @@ class ClickJoin:
                     lists[max(after - NEAREST_LISTS, 0) : after][::-1] + lists[after : after + NEAREST_LISTS]
                 )
                 shown = action.list_among([_read_list(record) for _, _, record, _ in nearest])
-                yield action.record(shown.board, shown.id), shown.board, line
+                yield action.record(shown.board, shown.id), line
             elif first := self._first.get(action.list_id):
-                yield action.record(first[3], action.list_id), first[3], line
+                yield action.record(first[3], action.list_id), line
             else:
                 # Its list may be in another file.
-                yield None if board is None else (action.record(board, action.list_id), board, line)
+                yield None if board is None else (action.record(board, action.list_id), line)

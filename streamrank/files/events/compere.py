@@ -117,7 +117,7 @@ class _Database(RecordSource):
     def _add(self, kind: str, row_id: int, **fields: Any) -> None:
         # SQLite gives a deleted row's id to the next row, so the id alone would not do.
         event_id = f"compere-{kind}-{row_id}-{xxhash.xxh3_64_hexdigest(dumps(fields))}"
-        self.add(dumps({"type": kind, "board": self._board, "id": event_id} | fields), self._board, row_id)
+        self.add(dumps({"type": kind, "board": self._board, "id": event_id} | fields), row_id)
 
 
 def _urls(row_id: int, images: Any) -> Any:

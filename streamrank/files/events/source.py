@@ -80,15 +80,17 @@ class EventSource(RecordSource):
             heads = read_own_heads(lines.text)
         except UNREADABLE:
             return False
-        board, boards = self._options.board, [head.board for head in heads]
-        if len(heads) != len(lines.numbers) or (board is not None and set(boards) != {board}):
+        board = self._options.board
+        if len(heads) != len(lines.numbers) or (
+            board is not None and {head.board for head in heads} != {board}
+        ):
             return False
         rows = np.zeros(len(heads), np.int64)
         if self._with_ids:
             lacking = np.flatnonzero([not head.id and head.counts_each_time() for head in heads])
             rows[lacking] = lacking + self._rows + 1
         self._rows += len(heads)
-        self.add_block(lines.text, boards, lines.numbers, rows)
+        self.add_block(lines.text, lines.numbers, rows)
         return True
 
     def _add_each(self, lines: Lines) -> None:
@@ -130,7 +132,7 @@ class EventSource(RecordSource):
             codec.decode(record, new=True)
         needs_id = self._with_ids and head.counts_each_time()
         record = without_nulls(record, ["id"]) if needs_id and head.id is None else record
-        self.add(record, str(head.board), line, self._rows * needs_id)
+        self.add(record, line, self._rows * needs_id)
 
     @cached_property
     def _export(self) -> "ExportedEvents":
@@ -145,7 +147,7 @@ class EventSource(RecordSource):
             self._clicks.add_action(line, found)
         elif isinstance(found, Shown):
             self._rows += 1
-            self.add(self._clicks.add_list(line, found), found.board, line)
+            self.add(self._clicks.add_list(line, found), line)
         elif isinstance(found, Piece):
             self._clicks.add_piece(line, found)
         elif isinstance(found, bytes):
@@ -159,7 +161,7 @@ class EventSource(RecordSource):
             self._left_out[telemetry.NO_RESULTS] += not lists
             for shown in lists:
                 try:
-                    self.add(self._clicks.add_list(line, shown), shown.board, line)
+                    self.add(self._clicks.add_list(line, shown), line)
                 except InvalidEvent as error:
                     self._refuse(line, str(error))
         for click in self._clicks.joined(self._options.board):
