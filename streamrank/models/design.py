@@ -189,9 +189,8 @@ def _slopes(observations: Observations, covariate: Covariate, component: Ints) -
     values = values - ratios(sums(component, values, 0), np.bincount(component).astype(float))[component]
     boards, board = grouped(observations.entity_board[known], observations.boards)
     columns = table(covariate.known.astype(int), board, len(boards), values)
-    return Effects(
-        known, columns, boards, *np.outer([covariate.mean, covariate.deviation], np.ones(len(boards)))
-    )
+    mean = np.broadcast_to(covariate.mean, observations.boards)[boards]
+    return Effects(known, columns, boards, mean, np.full(len(boards), covariate.deviation))
 
 
 def _missing(covariates: Sequence[Covariate], component: Ints) -> Floats:

@@ -14,6 +14,8 @@ from streamrank.models.observations import COMPARISON, PICK, Observations
 # Prior standard deviations, in logits. A feature's is for its typical difference.
 _POSITION_SD, _BOARD_SIDE_SD, _JUDGE_SIDE_SD, _FEATURE_SD = 0.5, 1.0, 0.5, 2.5
 _DISPLAY_SLOPE, _DISPLAY_SD, _HINT_SD = 0.8, 0.4, 1.0
+# The power of an order's steadiness by which its expected slope is multiplied.
+_DISPLAY_FADING = 6
 # Of the variance between entities, the share that a hint is expected to leave.
 _UNEXPLAINED_BY_HINT = 0.4
 # A hint is hardly known once more than this share of its prior variance is left.
@@ -44,8 +46,8 @@ class Covariate(NamedTuple):
 
     values: Floats
     known: Mask
-    # The multiple's normal prior.
-    mean: float
+    # The multiple's normal prior. The mean is one for all boards, or has one item a board.
+    mean: Floats | float
     deviation: float
     # The variance that is expected to be left of each strength.
     unexplained: Floats
@@ -108,19 +110,30 @@ TERMS: Sequence[Term] = (positions, sides, features)
 
 
 def display_order(observations: Observations, weight: Floats, settings: Settings) -> Covariate | None:
-    """The log of each entity's mean expected attention: whoever chose the order knew something."""
+    """The log of each entity's mean expected attention: whoever chose the order knew something.
+
+    Less is expected of an order that keeps changing. It is unsure, or follows the very clicks counted here.
+    """
     weight = weight * _displayed(observations)
     if not weight.any():
         return None
-    attention = np.exp(position_curve(settings, int(observations.sizes.max())))
-    times, seen = np.zeros((2, observations.entities))
+    curve, boards = position_curve(settings, int(observations.sizes.max())), observations.boards
+    attention, depth = np.exp(curve), np.log1p(np.arange(len(curve)))
+    times, seen, depths = np.zeros((3, observations.entities))
     for piece in pieces(len(observations), len(observations.entity)):
         each = weight[piece].repeat(observations.sizes[piece])
         sides = slice(start := observations.starts[piece.start], start + len(each))
-        np.add.at(times, observations.entity[sides], each)
-        np.add.at(seen, observations.entity[sides], each * attention.take(observations.positions[sides]))
-    values = np.log(ratios(seen, times, otherwise=1))
-    return Covariate(values, times > 0, _DISPLAY_SLOPE, _DISPLAY_SD, np.ones(len(values)))
+        entity, position = observations.entity[sides], observations.positions[sides].astype(np.intp)
+        np.add.at(times, entity, each)
+        np.add.at(seen, entity, each * attention.take(position))
+        np.add.at(depths, entity, each * depth.take(position))
+    board = observations.entity_board
+    of_mean = ratios(sums(board, depths, boards) ** 2, sums(board, times, boards))
+    whole = sums(observations.board, weight * (depth**2).cumsum()[observations.sizes - 1], boards)
+    # The share of the variance of log(position) that lies between entities.
+    steadiness = ratios(sums(board, ratios(depths**2, times), boards) - of_mean, whole - of_mean).clip(0, 1)
+    values, slope = np.log(ratios(seen, times, otherwise=1)), _DISPLAY_SLOPE * steadiness**_DISPLAY_FADING
+    return Covariate(values, times > 0, slope, _DISPLAY_SD, np.ones(len(values)))
 
 
 def hint(strength: Floats, known: Mask, unresolved: Floats, variance: Floats) -> Covariate:

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterable, Mapping
-from math import sqrt
 from statistics import NormalDist
 from typing import Annotated, Any
 
@@ -18,12 +17,15 @@ MOST_CANDIDATES, MOST_EXPLORE = 10_000, 10
 # The component of an entity that no vote or click has decided for or against.
 UNSEEN = -1
 
-# A page tries many entities at once, so drawing each with its whole deviation would explore too much.
-_SHARE_OF_DEVIATION = 0.5
+# An entity's bonus, in its deviations. Optimism finds the good ones at less cost than noise does.
+_OPTIMISM = 0.4
+# Noise varies an entity's place, so that the model can tell its worth from that of its position. This is in
+# its variances, and so fades quickly; and in the deviations of one that is unseen.
+_NOISE, _UNSEEN_NOISE = 0.5, 0.7
 # In logits. What a place in the order given is worth, until the other candidates' ratings say otherwise.
 _PLACE_SLOPE = -0.8
-# An unseen entity's deviation is this multiple of the errors that the order given has made, within bounds.
-_ERROR_MULTIPLE, _UNSEEN_DEVIATIONS = 2.0, (0.6, 1.5)
+# An unseen entity's deviation, from where the ratings bear that order out to where they do not follow it.
+_SLOPES, _UNSEEN_DEVIATIONS = (-0.9, -0.1), (0.5, 1.5)
 # At most this share of the searches give one entity a trial in first place, where a click says most.
 _MOST_TRIALS = 0.07
 # On a young board every entity is uncertain, and trials add little. They reach half their share here.
@@ -90,7 +92,7 @@ class _Beliefs(dict[str | int, bytes]):
             (1 + count / 4) ** -0.5 if entry.high is None else (entry.high - entry.rating) / self._reach
         )
         score = _FIXED - entry.rank if self.is_fixed and entry.rank else entry.rating / POINTS_PER_LOGIT
-        return _pack(score, _SHARE_OF_DEVIATION * deviation, entry.component, deviation**2 / count)
+        return _pack(score, deviation, entry.component, deviation**2 / count)
 
 
 class Reranker:
@@ -127,20 +129,21 @@ def within_components(score: Floats, component: Floats | Ints) -> Ints:
 
 
 def _explored(beliefs: Floats, explore: float, trials: float, rng: np.random.Generator) -> list[int]:
-    """Thompson sampling, and now and then a trial at the top for an entity that is little known.
+    """Noisy upper confidence bounds, and now and then a trial at the top for an entity that is little known.
 
-    The model takes a low place as evidence against an entity, even when it was we who put it there. So one
-    that sits where nobody looks might never be drawn high enough to show its worth, were it not for trials.
+    One that sits where nobody looks might otherwise never be lifted high enough to show its worth.
     """
     score, deviation, component, need = beliefs
     best_known = component[need.argmin()]
     if best_known == UNSEEN:
         return list(range(len(score)))
+    noise = _NOISE * deviation * np.minimum(deviation, 1)
     if not (known := component == best_known).all():
-        suggested, uncertainty = _by_place(score, known.nonzero()[0])
-        score, deviation = np.where(known, score, suggested), np.where(known, deviation, uncertainty)
-    noise = rng.standard_normal(len(score)) * deviation
-    order: list[int] = (explore * noise - score).argsort().tolist()
+        suggested, unsure = _by_place(score, known.nonzero()[0])
+        score, deviation = np.where(known, score, suggested), np.where(known, deviation, unsure)
+        noise[~known] = _UNSEEN_NOISE * unsure
+    bonus = _OPTIMISM * deviation + noise * rng.standard_normal(len(score))
+    order: list[int] = (-explore * bonus - score).argsort().tolist()
     if rng.random() < explore * min(trials, _TRIALS_PER_NEED * (total := need.sum())):
         place = order.index(int(need.cumsum()[:-1].searchsorted(rng.random() * total)))
         order.insert(0, order.pop(place))
@@ -152,6 +155,5 @@ def _by_place(score: Floats, known: Ints) -> tuple[Floats, float]:
     places = np.log(np.arange(1, len(score) + 1))
     places -= places[known].sum() / len(known)
     x, y = places[known], score[known]
-    suggested: Floats = y.sum() / len(known) + places * ((x @ y + _PLACE_SLOPE) / (x @ x + 1))
-    errors, (least, most) = y - suggested[known], _UNSEEN_DEVIATIONS
-    return suggested, min(max(_ERROR_MULTIPLE * sqrt(errors @ errors / len(known)), least), most)
+    slope = (x @ y + _PLACE_SLOPE) / (x @ x + 1)
+    return y.sum() / len(known) + places * slope, float(np.interp(slope, _SLOPES, _UNSEEN_DEVIATIONS))

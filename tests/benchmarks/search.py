@@ -105,7 +105,7 @@ def rerank_times(rng):
             yield f"`rerank` of 100 candidates, by a client of {name}", measured, "100 µs"
 
 
-def closed_loop(users, engine, seed, queries=16, items=20):
+def closed_loop(users, engine, seed, queries=200, items=20):
     """Clicks a search under each policy; then how a perfect newcomer fares under ours."""
     policies = {
         "engine": searchers.Engine,
