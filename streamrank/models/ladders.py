@@ -29,10 +29,14 @@ _IN_FILE, _REPEATS = (0.6, 0.85), (2.0, 6.0)
 # of the scale for each unit of an entity's variance, and this share of what feedback could add.
 _SCALE_ERROR, _FEEDBACK_ERROR = 0.4, 0.25
 _MOST_MEETINGS = 20
-_MOST_FEEDBACK, _NOISY = 0.7, (0.3, 0.5)
-# Ranges again: of how far records are too even, for feedback to be whole; and of the same in standard
-# errors, for it to be suspected and to be believed.
-_EVENNESS, _SUSPECTED, _BELIEVED = (0.0, 0.35), (0.5, 2.0), (1.5, 3.0)
+# Of the most that feedback could add, the share that it typically does.
+_FEEDBACK = 0.87
+# Records that are this even, at these games a player, are as likely with feedback as without. The line is
+# known to within the last figure.
+_GAMES, _EVENNESS, _EVENNESS_ERROR = (15.0, 60.0), (-0.15, 0.12), 0.06
+# Ranges again, for feedback to be believed: of the standard errors by which records are more even than that;
+# of the gaps' spread, over what feedback alone would give; of distinct pairs for each player; and of noise.
+_BELIEVED, _GAPS, _OPPONENTS, _NOISY = (-0.8, 1.4), (0.65, 1.05), (1.0, 3.0), (0.3, 0.5)
 
 
 def allowing_for_ladders(first: Laplace, asked: Floats) -> Approximation:
@@ -166,7 +170,8 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
     """For each group, the share of the scale that a matchmaker's answering each result adds; and its error.
 
     A lucky player is given stronger opponents, which stretches the scale by one unit of score a player
-    (Nickell 1981). It shows in records that lie nearer to even than chance allows.
+    (Nickell 1981). It shows in records that lie nearer to even than chance allows. In a short log that sign
+    is weak, so these are the mean and the deviation of a mixture of both cases.
     """
     posterior, pairs, groups = fit.posterior, fit.posterior.pairs, fit.posterior.groups
     assert pairs is not None
@@ -179,17 +184,17 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
         (posterior.innovation(fit.mode.x) * information + score) ** 2, information, otherwise=np.inf
     )
     # The ends of a ladder surprise greatly, so each is cut off at 4. Chance alone then gives a mean of 0.92.
-    evenness, players = (
-        1 - posterior.group_means(surprise.clip(max=4)) / 0.92,
-        np.bincount(posterior.entity_group),
-    )
+    evenness = 1 - posterior.group_means(surprise.clip(max=4)) / 0.92
+    players = np.bincount(posterior.entity_group)
+    games = 2 * sums(posterior.pair_group, pairs.total, groups) / players
+    errors = (evenness - np.interp(games, _GAMES, _EVENNESS)) / np.sqrt(1 / players + _EVENNESS_ERROR**2)
     gaps = fit.strength[posterior.entity[pairs.first]] - fit.strength[posterior.entity[pairs.second]]
-    stretch = ratios(players.astype(float), sums(posterior.pair_group, pairs.links.data * gaps**2, groups))
+    spread = sums(posterior.pair_group, pairs.links.data * gaps**2, groups) / players
+    chance = _ramp(errors, _BELIEVED) * _ramp(spread, _GAPS) * _ramp(_links(posterior), _OPPONENTS)
     # Figures without any noise, such as rounded win rates, are even for another reason.
-    stretch = stretch.clip(max=_MOST_FEEDBACK) * _ramp(noise / fit.mode.dispersion, _NOISY)
-    errors = evenness * np.sqrt(players) / 1.2
-    believed = _ramp(evenness, _EVENNESS) * _ramp(errors, _BELIEVED)
-    return stretch * believed, stretch * _FEEDBACK_ERROR * _ramp(errors, _SUSPECTED)
+    chance *= _ramp(noise / fit.mode.dispersion, _NOISY)
+    stretch = _FEEDBACK / spread.clip(1)
+    return chance * stretch, stretch * np.sqrt(chance * (1 - chance + _FEEDBACK_ERROR**2))
 
 
 def _links(posterior: Posterior) -> Floats:
