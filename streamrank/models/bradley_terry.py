@@ -10,7 +10,7 @@ import numpy as np
 
 from streamrank.arrays import Floats, Ints, Mask, ratios, sums
 from streamrank.messages.settings import Settings
-from streamrank.models import clusters, judges, terms
+from streamrank.models import cascade, clusters, judges, terms
 from streamrank.models.base import Estimates
 from streamrank.models.design import Design, Sides
 from streamrank.models.ladders import allowing_for_ladders
@@ -111,15 +111,8 @@ class Solution:
 
     @cached_property
     def variance(self) -> Floats:
-        posterior, observations = self._posterior, self.observations
-        variance = self._fitted.variance * self._widening
-        if terms.positions in self.design.effects:
-            self.mode.gradient(posterior)
-            displayed = np.zeros(len(posterior.entity), bool)
-            displayed[self.design.competitor] = self.design.effects[terms.positions][0].level > 0
-            unit = pick_noise(observations, self.design.weight)[observations.entity_board]
-            variance += clusters.misfit(posterior, displayed, unit, self.strength)
-        return variance
+        variance: Floats = self._fitted.variance * self._widening
+        return variance + self._misfit if terms.positions in self.design.effects else variance
 
     @cached_property
     def sides(self) -> Sides:
@@ -170,6 +163,20 @@ class Solution:
             if labels is not None:
                 widening += clusters.design_effect(self._posterior, observations, labels, self.sides)
         return widening
+
+    @property
+    def _misfit(self) -> Floats:
+        """Errors of the likelihood do not average out: they move each entity, and stretch the scale."""
+        posterior, observations, design = self._posterior, self.observations, self.design
+        self.mode.gradient(posterior)
+        displayed = np.zeros(len(posterior.entity), bool)
+        displayed[design.competitor] = design.effects[terms.positions][0].level > 0
+        unit = pick_noise(observations, design.weight)[observations.entity_board]
+        weight = design.weight * (terms.is_displayed(observations) & observations.decides)
+        return np.maximum(
+            clusters.misfit(posterior, displayed, unit, self.strength),
+            cascade.stopping_variance(design, weight, self.strength, unit),
+        )
 
     def _anchored_variance(self) -> Floats | None:
         if self.observations.anchors is None:

@@ -43,10 +43,9 @@ def design_effect(posterior: Posterior, observations: Observations, labels: Ints
 
 
 def misfit(posterior: Posterior, displayed: Mask, unit: Floats, strength: Floats) -> Floats:
-    """The variance to add where an entity's appeal depends on its position, as when users stop at a click.
+    """The variance to add where an entity's appeal depends on its position.
 
-    That shows the likelihood to be wrong, and its errors do not average out: they move each entity, and
-    stretch the scale. `displayed` marks the competitors at a position, and `unit` is their typical weight.
+    `displayed` marks the competitors at a position, and `unit` is their typical weight.
     """
     entity, information = posterior.entity[displayed], posterior.information[displayed]
     score = posterior.score[displayed]

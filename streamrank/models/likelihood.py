@@ -175,9 +175,9 @@ class Pairs:
         return competitors, moves
 
 
-def _appeal(logit: Floats) -> Floats:
+def appeal_of(logit: Floats) -> Floats:
     appeal: Floats = np.exp(logit.clip(-_WIDEST, _WIDEST))
-    return appeal[:, None]
+    return appeal
 
 
 class Choices:
@@ -201,7 +201,7 @@ class Choices:
 
     def move_to(self, logit: Floats, variance: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """As in `Pairs`. Uncertainty raises an outsider's expected chance, and lowers a favourite's."""
-        appeal, weight = _appeal(logit), self.weight[:, None]
+        appeal, weight = appeal_of(logit)[:, None], self.weight[:, None]
         variance, total = variance[:, None], self.lists @ appeal
         # Over a competitor's lists: its mean chance, and the mean variance of the others.
         chance = ratios(appeal * (self._back @ (weight / total)), self._shown).clip(1e-12, 1 - 1e-6)
@@ -238,7 +238,7 @@ class Choices:
 
     def record(self, logit: Floats) -> tuple[Floats, Floats]:
         """As in `Pairs`: how often each was picked, and how often those logits would have it picked."""
-        appeal = _appeal(logit)
+        appeal = appeal_of(logit)[:, None]
         expected = appeal * (self._back @ (self.weight[:, None] / (self.lists @ appeal)))
         return self._found[:, 0], expected[:, 0]
 

@@ -139,6 +139,10 @@ class Observations:
         """The entities of each."""
         return list(map(slice, self.entity_starts[:-1].tolist(), self.entity_starts[1:].tolist()))
 
+    def sides_of(self, piece: slice) -> slice:
+        """Of a run of observations."""
+        return slice(start := self.starts[piece.start], start + self.sizes[piece].sum())
+
     def per_side(self, column: NDArray[Any]) -> NDArray[Any]:
         return column.repeat(self.sizes)
 

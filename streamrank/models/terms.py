@@ -57,7 +57,7 @@ class Covariate(NamedTuple):
 
 def positions(observations: Observations, settings: Settings) -> Effects | None:
     """One parameter for each display position of a board. A request's order is random, and has none."""
-    sizes = observations.sizes * (_displayed(observations) & observations.decides)
+    sizes = observations.sizes * (is_displayed(observations) & observations.decides)
     if not sizes.any():
         return None
     longest = maxima(observations.board, sizes, observations.boards)
@@ -114,15 +114,14 @@ def display_order(observations: Observations, weight: Floats, settings: Settings
 
     Less is expected of an order that keeps changing. It is unsure, or follows the very clicks counted here.
     """
-    weight = weight * _displayed(observations)
+    weight = weight * is_displayed(observations)
     if not weight.any():
         return None
     curve, boards = position_curve(settings, int(observations.sizes.max())), observations.boards
     attention, depth = np.exp(curve), np.log1p(np.arange(len(curve)))
     times, seen, depths = np.zeros((3, observations.entities))
     for piece in pieces(len(observations), len(observations.entity)):
-        each = weight[piece].repeat(observations.sizes[piece])
-        sides = slice(start := observations.starts[piece.start], start + len(each))
+        each, sides = weight[piece].repeat(observations.sizes[piece]), observations.sides_of(piece)
         entity, position = observations.entity[sides], observations.positions[sides].astype(np.intp)
         np.add.at(times, entity, each)
         np.add.at(seen, entity, each * attention.take(position))
@@ -171,6 +170,6 @@ def numbered(board: Ints, labels: Ints) -> tuple[Ints, Ints]:
     return number, keys // max(len(distinct), 1)
 
 
-def _displayed(observations: Observations) -> Mask:
+def is_displayed(observations: Observations) -> Mask:
     shown: Mask = (observations.kind == PICK) & ~observations.answers_request & (observations.sizes > 1)
     return shown

@@ -25,10 +25,13 @@ DESIGNS = {
         rng, 500, 400, 100
     ),
     "The same, the last 30 rounds": lambda rng: worlds.matchmaking(rng, 500, 400, 30),
+    "The same among 50, the last 100 rounds": lambda rng: worlds.matchmaking(rng, 50, 400, 100),
+    "The same among 50, the last 30 rounds": lambda rng: worlds.matchmaking(rng, 50, 400, 30),
     "Four leagues of 25, with 60 games between each two": lambda rng: worlds.leagues(rng, 4, 25, 8_000, 60),
     "50 rising versions, each against the last 100 times": lambda rng: worlds.chain(
         rng, 0.3 * np.arange(50), 100
     ),
+    "The same with steps a third as large": lambda rng: worlds.chain(rng, 0.1 * np.arange(50), 100),
     "A flat chain of 50 versions, 20 games each": lambda rng: worlds.chain(rng, rng.normal(0, 0.5, 50), 20),
     "A star of 50, 30 games each": lambda rng: worlds.star(rng, 50, 30),
     "Random pairs, 1,000 votes on 100": lambda rng: (
@@ -104,6 +107,12 @@ def run():
         tau, rate, covered = np.mean([accuracy.clicks(seed, cascade) for seed in SEEDS], axis=0)
         measured = f"tau {tau:.3f} (click-through rate {rate:.3f}); intervals cover {covered:.0%}"
         yield f"100,000 lists of 8 from 200 items in a poor order, {users}", measured, ""
+    covered = np.mean([accuracy.clicks(seed, True, 20_000, 20)[2] for seed in SEEDS])
+    yield (
+        "20,000 lists of 8 from 20 items, users who scan down and stop",
+        f"intervals cover {covered:.0%}",
+        "",
+    )
     if (folder := SHARED / "data").is_dir():
         others = (
             england(folder, by_evalica),

@@ -11,6 +11,7 @@ from streamrank.models.base import POINTS_PER_LOGIT
 from tests.benchmarks import accuracy
 from tests.support import worlds
 from tests.support.events import event, ranked, ratings, settings, vote
+from tests.support.traffic import folded, rankings_of
 
 DAY = 86_400_000
 
@@ -166,6 +167,24 @@ def test_an_ordering_of_strangers_moves_no_other_component():
     after = ranked([event("ordering", order=[["x"], ["y"]]), *votes])
     others = [(e.entity, e.rating, e.low) for e in after.entries if e.entity not in "xy"]
     assert others == [(e.entity, e.rating, e.low) for e in ranked(votes).entries]
+
+
+def test_a_large_board_of_random_pairs_takes_few_rounds(monkeypatch):
+    rng = np.random.default_rng(0)
+    monkeypatch.setattr(newton, "MOST_ROUNDS", 5)
+    assert ranked(worlds.random_votes(rng, rng.normal(size=200), 100_000)).converged
+
+
+def test_boards_that_come_to_rest_at_different_times_rank_as_they_do_alone(monkeypatch):
+    monkeypatch.setattr(newton, "_IDLE_WORK", 0)
+    rng, boards = np.random.default_rng(0), {}
+    for number, size in enumerate(rng.integers(4, 40, 12).tolist()):
+        strengths, lists = 2 * rng.normal(size=size), worlds.displayed_lists(rng, size, 5 * size, 3)
+        boards[f"v{number}"] = worlds.random_votes(rng, strengths, 5 * size, weight=4**number % 1000)
+        boards[f"c{number}"] = list(worlds.click_events(lists, worlds.cascade_clicks(rng, strengths, lists)))
+    records = [orjson.dumps(each | {"board": name}) for name, events in boards.items() for each in events]
+    for name, ranking in rankings_of(folded(records)).items():
+        assert ranking.entries == ranked(boards[name]).entries
 
 
 def test_heavy_weights_converge_and_a_fit_that_is_cut_short_says_so(monkeypatch):

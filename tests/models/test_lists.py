@@ -209,6 +209,20 @@ def test_intervals_allow_for_users_who_scan_down_and_stop():
     assert np.mean([accuracy.clicks(seed, cascade=True, count=100_000)[2] for seed in range(2)]) >= 0.88
 
 
+@pytest.mark.parametrize(("items", "count"), [(20, 20_000), (12, 3_000)])
+@pytest.mark.parametrize(("cascade", "least"), [(True, 0.88), (False, 0.92)])
+def test_intervals_hold_on_small_boards_whether_or_not_users_stop(items, count, cascade, least):
+    assert least <= np.mean([accuracy.clicks(seed, cascade, count, items)[2] for seed in range(10)]) <= 0.985
+
+
+def test_less_is_expected_of_an_order_that_keeps_changing():
+    def gap(orders):
+        found = ratings(ranked([event("choice", shown=list(order), chosen=[]) for order in orders]))
+        return found["A"] - found["E"]
+
+    assert 0 < gap(["ABCDE", "ACBDE", "ADCBE"]) < gap(["ABCDE"] * 3) / 2
+
+
 def test_picks_share_a_board_with_every_other_kind_of_vote_whatever_the_linear_algebra(monkeypatch):
     rng = np.random.default_rng(1)
     strengths = rng.normal(size=60)

@@ -32,6 +32,12 @@ def test_opponents_of_like_strength_do_not_flatten_the_scale(design):
     assert spearman >= 0.97 and covered >= 0.85
 
 
+@pytest.mark.parametrize(("size", "kept"), [(50, 100), (50, 30), (200, 15)])
+def test_intervals_allow_for_a_matchmaker_among_few_players_or_in_a_short_log(size, kept):
+    spearman, covered = real.recovery(lambda rng: worlds.matchmaking(rng, size, 400, kept), range(8))
+    assert spearman >= 0.97 and covered >= 0.85
+
+
 def test_a_chain_of_exact_win_rates_keeps_its_length():
     votes = [
         vote(n + 1, n, outcome, weight=games) for n in range(19) for outcome, games in (("a", 60), ("b", 40))
