@@ -224,7 +224,9 @@ class Choices:
     def times(self, columns: Floats) -> Floats:
         shared = self.lists @ (self._appeal * columns)
         shared *= self._scale
-        product: Floats = self._expected * columns - self._appeal * (self._back @ shared)
+        product: Floats = self._back @ shared
+        product *= -self._appeal
+        product += self._expected * columns
         return product
 
     def noise(self, signs: Signs) -> Floats:
