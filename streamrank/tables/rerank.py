@@ -27,7 +27,7 @@ _PLACE_SLOPE = -0.8
 # An unseen entity's deviation, from where the ratings bear that order out to where they do not follow it.
 _SLOPES, _UNSEEN_DEVIATIONS = (-0.9, -0.1), (0.5, 1.5)
 # At most this share of the searches give one entity a trial in first place, where a click says most.
-_MOST_TRIALS = 0.07
+_MOST_TRIALS = 0.05
 # On a young board every entity is uncertain, and trials add little. They reach half their share here.
 _MATURE_COMPARISONS = 500
 # An entity needs a trial by its variance over its comparisons. One that is unseen needs it most.
