@@ -100,18 +100,33 @@ class Design:
 
     def sides(self, mode: Mode) -> Sides:
         posterior, entity = self.posterior, self.observations.entity
-        logit, variance = posterior.design(mode.x).take(self.competitor), mode.variance.take(entity)
+        of_competitor, variance = posterior.design(mode.x), mode.variance.take(posterior.entity)
+        logit, tightness = (
+            of_competitor.take(self.competitor),
+            1 / mode.dispersion[posterior.competitor_group],
+        )
         score, information = np.zeros((2, len(entity)))
         if choices := self._choices(np.arange(len(entity)), len(entity)):
-            score[:], information[:] = choices.move_to(logit, variance, np.ones(len(entity)))
-        for piece in pieces_of_pairs(len((duels := self._duels).first)):
-            first, second, share = duels.first[piece], duels.second[piece], duels.score[piece]
-            weight = duels.weight[piece] * self.weight.take(duels.observation[piece])
-            expected, _, curvature = expectation(logit, variance, first, second, weight)
-            scale = 1 / mode.dispersion.take(posterior.entity_group.take(entity.take(first)))
-            for side, sign in ((first, 1), (second, -1)):
-                np.add.at(score, side, sign * scale * (share * weight - expected))
-                np.add.at(information, side, scale * curvature)
+            score[:], information[:] = choices.move_to(
+                logit, mode.variance.take(entity), np.ones(len(entity))
+            )
+        first, second, share, weight = self._meetings()
+        pull, firmness = np.empty((2, len(first)))
+        for piece in pieces_of_pairs(len(first)):
+            expected, _, curvature = expectation(
+                of_competitor, variance, first[piece], second[piece], weight[piece]
+            )
+            scale = tightness.take(first[piece])
+            pull[piece], firmness[piece] = (
+                scale * (share[piece] * weight[piece] - expected),
+                scale * curvature,
+            )
+        if self.observations.only_comparisons:
+            score[::2], score[1::2], information[::2], information[1::2] = pull, -pull, firmness, firmness
+        else:
+            for side, own in ((self._duels.first, pull), (self._duels.second, -pull)):
+                np.add.at(score, side, own)
+                np.add.at(information, side, firmness)
         precision = (
             sums(entity, information, posterior.entities) + 1 / mode.prior_variance[posterior.entity_group]
         )
@@ -129,14 +144,17 @@ class Design:
     def _duels(self) -> contests.Duels:
         return contests.duels(self.observations, with_picks=False)
 
-    def _pairs(self, count: int) -> Pairs | None:
+    def _meetings(self) -> tuple[Ints, Ints, Floats, Floats]:
+        """Of each duel: its competitors, the first's share of the win, and its weight."""
         competitor = self.competitor
         if self.observations.only_comparisons:
-            columns = competitor[::2], competitor[1::2], self.observations.outcome[::2], self.weight
-        else:
-            observation, first, second, share, part = self._duels
-            columns = competitor.take(first), competitor.take(second), share, part * self.weight[observation]
-        return Pairs.merged(*columns, count) if len(columns[0]) else None
+            return competitor[::2], competitor[1::2], self.observations.outcome[::2], self.weight
+        observation, first, second, share, part = self._duels
+        return competitor.take(first), competitor.take(second), share, part * self.weight[observation]
+
+    def _pairs(self, count: int) -> Pairs | None:
+        meetings = self._meetings()
+        return Pairs.merged(*meetings, count) if len(meetings[0]) else None
 
     def _choices(self, competitor: Ints, count: int) -> Choices | None:
         if not len((picks := self._picks).picked):
