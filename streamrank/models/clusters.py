@@ -30,7 +30,8 @@ def design_effect(posterior: Posterior, observations: Observations, labels: Ints
     keys = observations.entity * len(distinct) + observations.per_side(label)
     keys, cell = grouped(keys, posterior.entities * len(distinct))
     entity, label = np.divmod(keys, len(distinct))
-    count = observations.per_side(observations.count)
+    # A vote of weight 3 counts as three, which agree with each other.
+    count = observations.per_side(observations.count * observations.weight.clip(1))
     is_cluster = (distinct != 0).take(label)
     score, own_scores, information, own_informations = (
         sums(cell, each, len(keys)) * is_cluster

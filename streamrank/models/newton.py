@@ -24,6 +24,8 @@ _DECIDED, _LEAST_DISPERSION = 2.0, 0.1
 MOST_ROUNDS, _MOST_ITERATIONS, _MOST_IN_ALL = 300, 1_500, 12_000
 # A group stops once no parameter moves by more than this share of its standard deviation.
 _SETTLED = 0.003
+# Huge weights would ask for more digits than the arithmetic has, so precision counts up to this many priors.
+_SHARPEST = 1e8
 _ACCELERATED_FROM = 2
 # A start counts this many more wins and losses than there were, and lies within this many logits.
 _EVEN_RECORD, _LONGEST_START = 2.0, 4.0
@@ -144,7 +146,8 @@ class _Climb:
             spread = sums(posterior.pair_group, posterior.pairs.spread, groups)
             dispersion = (1 - posterior.tied / (spread + _DECIDED)).clip(_LEAST_DISPERSION)
             mode.dispersion = np.where(moving, dispersion, mode.dispersion)
-        move = np.maximum(maxima(group, abs(step) * np.sqrt(posterior.diagonal), groups), unrest)
+        precision = np.minimum(posterior.diagonal, _SHARPEST * posterior.prior_diagonal)
+        move = np.maximum(maxima(group, abs(step) * np.sqrt(precision), groups), unrest)
         mode.last_move = np.where(
             moving, np.maximum(move, iterations[:, 0] == _MOST_ITERATIONS), mode.last_move
         )

@@ -1,3 +1,5 @@
+from random import Random
+
 import numpy as np
 import orjson
 import pytest
@@ -6,6 +8,7 @@ from scipy.special import expit
 
 from streamrank import Board
 from streamrank.engine.fold import Fold
+from streamrank.messages import limits
 from streamrank.models import newton, variances
 from streamrank.models.base import POINTS_PER_LOGIT
 from tests.benchmarks import accuracy
@@ -185,6 +188,25 @@ def test_boards_that_come_to_rest_at_different_times_rank_as_they_do_alone(monke
     records = [orjson.dumps(each | {"board": name}) for name, events in boards.items() for each in events]
     for name, ranking in rankings_of(folded(records)).items():
         assert ranking.entries == ranked(boards[name]).entries
+
+
+def test_a_weight_widens_intervals_as_its_judges_repeats_would():
+    votes = [
+        vote(*pair, "ab"[judge % 3 == 0], judge=f"j{judge}")
+        for judge in range(9)
+        for pair in ("AB", "BC", "CA" if judge % 2 else "AC")
+    ]
+    weighted, repeated = ranked([each | {"weight": 5} for each in votes]), ranked(votes * 5)
+    assert [e.high for e in weighted.entries] == pytest.approx([e.high for e in repeated.entries], abs=1e-3)
+
+
+def test_a_fit_converges_beside_the_largest_weights():
+    random = Random(0)
+    outcomes, weights = ["a", "tie"], [1, limits.WEIGHT]
+    votes = [
+        vote("hub", str(n), random.choice(outcomes), weight=random.choice(weights)) for n in range(3_000)
+    ]
+    assert ranked(votes, side_bias=True).converged
 
 
 def test_heavy_weights_converge_and_a_fit_that_is_cut_short_says_so(monkeypatch):
