@@ -80,7 +80,7 @@ class Connection(HttpToolsProtocol):
         self._stop_expecting()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         super().data_received(data)
         self._head_bytes = self._head_bytes + len(data) if self._is_in_head else 0
         if self._head_bytes > _LARGEST_HEAD_BYTES:
