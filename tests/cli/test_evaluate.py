@@ -82,6 +82,7 @@ def test_a_log_and_its_export_score_as_the_file_does(cli, write):
         "Query;Doc ID;Grade;note\r\n\r\nq;z;2,0;\r\nq; y ;1;\r\nq;x;;".encode("utf-16"),
         b'\xef\xbb\xbflabel,entity\n2,"z"\n1,y\n-1,x\n',
     ],
+    ids=["gzip", "utf-16", "byte order mark"],
 )
 def test_labels_as_people_save_them(cli, write, content):
     Path("saved").write_bytes(content)
