@@ -101,7 +101,7 @@ class Compaction:
         starts, sizes = source.feature_extents(rows)
         target.feature_values.add_array(source.feature_values.take(spans(2 * starts, 2 * sizes)))
         target.feature_name.add_array(self._features(source.feature_name.take(spans(starts, sizes))))
-        target.feature_rows.add_array(np.arange(first, target.size).repeat(sizes))
+        target.bound_features(first + np.flatnonzero(sizes), sizes[sizes > 0])
 
         for place in np.flatnonzero(~kinds.among(row_kinds, kinds.VOTES | kinds.ACTIONS)).tolist():
             if (said := source.details.get(int(rows[place]))) is not None:

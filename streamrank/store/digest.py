@@ -174,7 +174,7 @@ def _seal_parts(ledger: Ledger, rows: Ints, row_kinds: Ints) -> list[_Part]:
         (stamps, np.ones(len(rows), int)),
         (ledger.weight.take(rows[is_list]).astype("<f8"), is_list),
     ]
-    if ledger.feature_rows:
+    if ledger.feature_name:
         starts, sizes = ledger.feature_extents(rows)
         items, stamps["features"] = spans(starts, sizes), sizes
         features = np.empty(len(items), _FEATURE)

@@ -171,7 +171,7 @@ def _attach_to_one(ledger: Ledger, batch: EventBatch, first: int, times: Sequenc
 
 def _write_features(ledger: Ledger, batch: EventBatch, first: int) -> None:
     given = batch.features.values()
-    ledger.feature_rows.add([first + index for index, features in batch.features.items() for _ in features])
+    ledger.bound_features(first + np.array(list(batch.features)), np.array(list(map(len, given))))
     ledger.feature_name.add(ledger.feature_names.numbered([name for features in given for name in features]))
     ledger.feature_values.add([value for features in given for both in features.values() for value in both])
 

@@ -4,7 +4,7 @@ All boards share the columns, so a batch costs the same however many boards it t
 costs little, and a checkpoint is just the rows since the last one.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from threading import RLock
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from streamrank.arrays import Floats, Ints, Mask, grouped, spans
+from streamrank.arrays import Floats, Ints, Mask, grouped, sums
 from streamrank.messages import kinds
 from streamrank.messages.events import EVERY_BOARD, judge_hash
 from streamrank.messages.settings import Settings
@@ -102,8 +102,8 @@ class Ledger:
         self.links = bytearray()
         # Beside click_rows: a conversion's action.
         self.action, self.actions = OptionalColumn("I"), Symbols()
-        # One item for each feature of a comparison, and two values.
-        self.feature_rows, self.feature_values = Column("I"), Column("d")
+        # As `bound`, up to the last row with features. Each feature has one name and two values.
+        self.feature_bound, self.feature_values = Column("I", [0]), Column("d")
         self.feature_name, self.feature_names = Column("I"), Symbols()
         # A cache of the row that each click names, or -1 if that had not come when last sought.
         self._targets = Column("q")
@@ -196,14 +196,16 @@ class Ledger:
 
     def extents(self, rows: Ints) -> tuple[Ints, Ints]:
         """Where each row's entities start in `members`, and how many they are."""
-        starts = self.bound.take(rows).astype(np.int64)
-        return starts, self.bound.take(rows + 1) - starts
+        return _extents(self.bound, rows)
 
     def feature_extents(self, rows: Ints) -> tuple[Ints, Ints]:
         """The same for each row's features."""
-        owners, rows = np.frombuffer(self.feature_rows, np.uint32), rows.astype(np.uint32)
-        starts = owners.searchsorted(rows)
-        return starts, owners.searchsorted(rows, "right") - starts
+        return _extents(self.feature_bound, rows)
+
+    def bound_features(self, rows: Ints, sizes: Ints) -> None:
+        """Gives the next features to those new rows, that many to each."""
+        counts = sums(rows + 1 - len(self.feature_bound), sizes.astype(float), 0)
+        self.feature_bound.add_array(self.feature_bound[-1] + counts.cumsum())
 
     def names(self) -> list[str]:
         """The boards that have events."""
@@ -238,14 +240,14 @@ class Ledger:
     def differences(self, rows: Ints, features: Sequence[str]) -> Floats:
         """For each row and feature, `a`'s number less `b`'s; or 0."""
         starts, sizes = self.feature_extents(rows)
-        found = np.zeros((len(rows), len(features)))
-        if len(items := spans(starts, sizes)):
-            place, name = np.arange(len(rows)).repeat(sizes), self.feature_name.take(items)
+        found, names = np.zeros((len(features), len(rows))), list(map(self.feature_names.find, features))
+        for place in range(sizes.max(initial=0)):
+            items = starts + place
+            name, is_given = self.feature_name.take(items), sizes > place
             difference = self.feature_values.take(2 * items) - self.feature_values.take(2 * items + 1)
-            for column, feature in enumerate(features):
-                given = name == self.feature_names.find(feature)
-                found[place[given], column] = difference[given]
-        return found
+            for column, wanted in zip(found, names, strict=True):
+                np.copyto(column, difference, where=is_given & (name == wanted))
+        return found.T
 
     def links_of(self, click_rows: Ints) -> NDArray[np.void]:
         return np.frombuffer(self.links, LINK).take(self._places_of(click_rows))
@@ -279,6 +281,7 @@ class Ledger:
         kind, start, end = self.kind[row], self.bound[row], self.bound[row + 1]
         names = self.entities.names(self.boards[board])
         said: Any = self.details.get(row)
+        features = self.feature_bound[row : row + 2]
         if kind in kinds.ACTIONS:
             place = bisect_left(self.click_rows, row)
             link = self.links[place * LINK.itemsize : (place + 1) * LINK.itemsize]
@@ -294,7 +297,7 @@ class Ledger:
             self.tag_sets[self.tags[row]],
             {
                 self.feature_names[self.feature_name[at]]: self.feature_values[2 * at : 2 * at + 2]
-                for at in range(bisect_left(self.feature_rows, row), bisect_right(self.feature_rows, row))
+                for at in (range(*features) if len(features) == 2 else ())
             },
             said,
         )
@@ -346,3 +349,8 @@ class BoardSize:
     def forget_names(self) -> None:
         with self._ledger.lock:
             self._own.names, self._own.hashes = None, b""
+
+
+def _extents(bound: Column, rows: Ints) -> tuple[Ints, Ints]:
+    starts = bound.take(rows).astype(np.int64)
+    return starts, bound.take(rows + 1) - starts

@@ -112,7 +112,7 @@ def _columns(ledger: Ledger) -> list[tuple[Column | OptionalColumn | KeyIndex, i
         *ledger.plain_columns(),
     )
     whole = (ledger.kind, ledger.answers_request, ledger.click_rows)
-    features = (ledger.feature_rows, ledger.feature_name, ledger.feature_values)
+    features = (ledger.feature_bound, ledger.feature_name, ledger.feature_values)
     return [
         *((column, ledger.size) for column in by_row),
         *((column, len(column)) for column in whole + features),
