@@ -51,6 +51,13 @@ def sums_by_key(keys: Ints, key_count: int, one: Floats, other: Floats) -> tuple
     return ordered[is_first], *totals
 
 
+def runs(keys: Ints, key_count: int) -> tuple[Ints, Ints, Ints]:
+    """The distinct keys in order, how often each occurs, and the stable order that sorts the keys."""
+    ordered, order, is_first = _sorted(keys, key_count)
+    starts = np.flatnonzero(is_first)
+    return ordered.take(starts), np.diff(starts, append=len(keys)), order
+
+
 def _sorted(keys: Ints, key_count: int) -> tuple[Ints, Ints, Mask]:
     """The keys in a stable order, where each came from, and whether it differs from the one before."""
     bits = len(keys).bit_length()

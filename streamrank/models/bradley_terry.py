@@ -192,20 +192,18 @@ class Solution:
 
     def _add_effects(self, fits: list[Fit]) -> None:
         observations, x, effects = self.observations, self.mode.x, self.design.effects
-        for term in effects.keys() & {terms.positions, terms.features}:
-            board, values = effects[term][0].board, x[effects[term][1]]
+        if terms.positions in effects:
+            board, values = effects[terms.positions][0].board, x[effects[terms.positions][1]]
             boards, starts, sizes = np.unique(board, return_index=True, return_counts=True)
-            if term is terms.positions:
-                values = values - values[starts].repeat(sizes)
+            values = values - values[starts].repeat(sizes)
             for number, start, end in zip(
                 boards.tolist(), starts.tolist(), sizes.cumsum().tolist(), strict=True
             ):
-                if term is terms.positions:
-                    fits[number].position_effects = values[start:end]
-                else:
-                    fits[number].controls = dict(
-                        zip(self._settings.control, values[start:end].tolist(), strict=True)
-                    )
+                fits[number].position_effects = values[start:end]
+        if controls := self.design.controls:
+            worths = self.design.worths(x).tolist()
+            for number in controls.boards.tolist():
+                fits[number].controls = dict(zip(self._settings.control, worths[number], strict=True))
         if self._settings.side_bias:
             weight = self.design.weight * terms.has_sides(observations)
             leans = weight * self.design.added_by(terms.sides, x)[observations.starts]

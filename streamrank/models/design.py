@@ -5,16 +5,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, hstack
+from scipy.sparse import block_diag, csr_array, eye_array, hstack
 
-from streamrank.arrays import Floats, Ints, grouped, ratios, starts_of, sums
+from streamrank.arrays import Floats, Ints, Mask, grouped, maxima, ratios, starts_of, sums
 from streamrank.messages.settings import Settings
 from streamrank.models import contests
-from streamrank.models.likelihood import Choices, Pairs, expectation, pieces_of_pairs, table
+from streamrank.models.controls import ControlledPairs
+from streamrank.models.likelihood import Choices, Meetings, Pairs, expectation, pieces_of_pairs, table
 from streamrank.models.newton import Mode
 from streamrank.models.observations import COMPARISON, PICK, Observations
 from streamrank.models.posterior import LinearMap, Posterior
-from streamrank.models.terms import TERMS, Covariate, Effects, Term
+from streamrank.models.terms import TERMS, Controls, Covariate, Effects, Term, controls
 
 # Of a strength before any vote.
 START_VARIANCE = 2.0
@@ -49,7 +50,9 @@ class Design:
         }
         self.competitor, entity, columns = _competitors(observations, list(effects.values()))
         self._picks = contests.picks(observations, 3)
-        pairs, choices = self._pairs(len(entity)), self._choices(self.competitor, len(entity))
+        self.controls = controls(observations)
+        pairs, entity, is_shared = self._pairs(entity)
+        choices = self._choices(self.competitor, len(entity))
         # For each entity, the lowest-numbered one that it is linked to.
         self.component = _components(linked, _links(observations, weight, pairs, entity))
         component = grouped(self.component, size)[1]
@@ -65,15 +68,20 @@ class Design:
         self.effects: dict[Term, tuple[Effects, slice]] = {}
         for term, found in effects.items():
             self.effects[term], size = (found, slice(size, size + len(found.board))), size + len(found.board)
-        others = [*effects.values(), *slopes]
+        others: list[Effects | Controls] = [*effects.values(), *filter(None, [self.controls]), *slopes]
+        self._worths = slice(size, size := size + (len(self.controls.board) if self.controls else 0))
         design = innovation = None
         if others:
-            own = table(np.ones(len(entity), int), entity, observations.entities)
+            competitors = len(entity) - (worths := size - self._worths.start)
+            own = table(np.ones(competitors, int), entity[:competitors], observations.entities)
             design = hstack([own, *columns], format="csr")
+            is_shared[:competitors] |= np.diff(design.indptr) > 1
+            if worths:
+                design = block_diag([design, eye_array(worths)], format="csr")
             innovation = eye_array(observations.entities, size, format="csr")
             innovation = hstack([innovation, *(-each.columns for each in slopes)], format="csr")
             design.resize(len(entity), innovation.shape[1])
-        group = _groups(observations, component, entity, design, innovation, others)
+        group = _groups(observations, component, entity[is_shared], innovation, others)
         expected = np.full(group.max() + 1, START_VARIANCE)
         for covariate in covariates:
             expected[group[: observations.entities][covariate.known]] = covariate.unexplained[covariate.known]
@@ -111,11 +119,15 @@ class Design:
                 logit, mode.variance.take(entity), np.ones(len(entity))
             )
         first, second, share, weight = self._meetings()
+        gap = of_competitor.take(first) - of_competitor.take(second)
+        if (features := self.observations.features) is not None:
+            added = (features * self.worths(mode.x).take(self.observations.board, axis=0)).sum(1)
+            logit[self.observations.starts] += added
+            gap += self._of_duels(added)
         pull, firmness = np.empty((2, len(first)))
         for piece in pieces_of_pairs(len(first)):
-            expected, _, curvature = expectation(
-                of_competitor, variance, first[piece], second[piece], weight[piece]
-            )
+            both = variance.take(first[piece]) + variance.take(second[piece])
+            expected, _, curvature = expectation(gap[piece], both, weight[piece])
             scale = tightness.take(first[piece])
             pull[piece], firmness[piece] = (
                 scale * (share[piece] * weight[piece] - expected),
@@ -140,21 +152,43 @@ class Design:
         added: Floats = (effects.columns @ x[parameters])[effects.level]
         return added
 
+    def worths(self, x: Floats) -> Floats:
+        """For each board, what one unit of each controlled feature is worth at those parameters."""
+        features = self.observations.features
+        worths = np.zeros((self.observations.boards, 0 if features is None else features.shape[1]))
+        if self.controls:
+            worths[self.controls.boards] = x[self._worths].reshape(-1, worths.shape[1])
+        return worths
+
     @cached_property
     def _duels(self) -> contests.Duels:
         return contests.duels(self.observations, with_picks=False)
 
-    def _meetings(self) -> tuple[Ints, Ints, Floats, Floats]:
-        """Of each duel: its competitors, the first's share of the win, and its weight."""
+    def _of_duels(self, of_observations: Floats) -> Floats:
+        whole = self.observations.only_comparisons
+        return of_observations if whole else of_observations.take(self._duels.observation, axis=0)
+
+    def _meetings(self) -> Meetings:
         competitor = self.competitor
         if self.observations.only_comparisons:
-            return competitor[::2], competitor[1::2], self.observations.outcome[::2], self.weight
+            return Meetings(competitor[::2], competitor[1::2], self.observations.outcome[::2], self.weight)
         observation, first, second, share, part = self._duels
-        return competitor.take(first), competitor.take(second), share, part * self.weight[observation]
+        return Meetings(
+            competitor.take(first), competitor.take(second), share, part * self.weight[observation]
+        )
 
-    def _pairs(self, count: int) -> Pairs | None:
-        meetings = self._meetings()
-        return Pairs.merged(*meetings, count) if len(meetings[0]) else None
+    def _pairs(self, entity: Ints) -> tuple[Pairs | None, Ints, Mask]:
+        """With an entity for each logit, and whether the logit shares a feature with others of its board."""
+        observations, meetings, is_shared = self.observations, self._meetings(), np.zeros(len(entity), bool)
+        if not self.controls or observations.features is None:
+            return Pairs.merged(meetings, len(entity)) if len(meetings.first) else None, entity, is_shared
+        is_shared[self.competitor[observations.per_side(self.controls.is_given)]] = True
+        place = np.where(is_shared, self.controls.boards.searchsorted(observations.entity_board[entity]), -1)
+        pairs = ControlledPairs.of(meetings, self._of_duels(observations.features), place)
+        # A worth is of the same group as any entity that shares it.
+        some = maxima(place[is_shared], entity[is_shared], len(self.controls.boards))
+        entity = np.append(entity, some.repeat(observations.features.shape[1]))
+        return pairs, entity, np.append(is_shared, pairs.is_worth[len(is_shared) :])
 
     def _choices(self, competitor: Ints, count: int) -> Choices | None:
         if not len((picks := self._picks).picked):
@@ -223,16 +257,15 @@ def _missing(covariates: Sequence[Covariate], component: Ints) -> Floats:
 def _groups(
     observations: Observations,
     component: Ints,
-    entity: Ints,
-    design: csr_array | None,
+    sharing: Ints,
     innovation: csr_array | None,
-    others: list[Effects],
+    others: list[Effects | Controls],
 ) -> Ints:
     """The components of a board that share its effects are one group. Each other one is its own."""
-    if design is None or innovation is None:
+    if innovation is None:
         return component
     shares = np.zeros(len(component), bool)
-    shares[component[entity[np.diff(design.indptr) > 1]]] = True
+    shares[component[sharing]] = True
     shares[component[np.diff(innovation.indptr) > 1]] = True
     labels = np.where(shares[component], observations.entity_board, observations.boards + component)
     return grouped(

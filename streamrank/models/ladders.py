@@ -11,9 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 
-from streamrank.arrays import Floats, ratios, sums
+from streamrank.arrays import Floats, Mask, grouped, ratios, sums
 from streamrank.models.laplace import Approximation, Laplace
-from streamrank.models.likelihood import Pairs
 from streamrank.models.posterior import LinearMap, Posterior
 
 # Of a strength about the mean of its opponents, before any vote.
@@ -49,7 +48,7 @@ class _Blend:
     def __init__(self, first: Laplace, suspicion: Floats) -> None:
         whole, groups = first.posterior, suspicion > 0
         self._first, self._entities = first, groups[whole.entity_group]
-        posterior, start = _relative_to_opponents(whole.only(groups)), first.mode.only(whole, groups)
+        posterior, start = _relative_to_opponents(whole, groups), first.mode.only(whole, groups)
         start.last_move[:] = np.inf
         self._second = second = Laplace(posterior, start)
         stretch, stretch_error = (each[posterior.entity_group] for each in _feedback(second))
@@ -140,10 +139,11 @@ def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Flo
     return chance
 
 
-def _relative_to_opponents(posterior: Posterior) -> Posterior:
+def _relative_to_opponents(whole: Posterior, groups: Mask) -> Posterior:
     # It takes much of SciPy, which few boards need.
     from streamrank.models.rungs import Rungs
 
+    posterior = whole.only(groups)
     met = _meetings(posterior)
     met = met + met.T
     # Each opponent counts at least once, or a group tied to the rest by faded votes would float away.
@@ -152,15 +152,18 @@ def _relative_to_opponents(posterior: Posterior) -> Posterior:
     surprise = eye_array(posterior.entities) - diags_array(ratios(np.ones(len(games)), games)) @ met
     if posterior.innovation.matrix is not None:
         surprise = surprise @ posterior.innovation.matrix
-    pairs, opponents = posterior.pairs, np.diff(met.indptr)[posterior.entity]
+    pairs, opponents = posterior.pairs, np.diff(met.indptr)
     assert pairs is not None
-    spring = (1 / opponents[pairs.first] + 1 / opponents[pairs.second]) / (2 * _GAP_VARIANCE)
-    pairs = Pairs(pairs.first, pairs.second, pairs.wins, pairs.total, len(opponents), spring)
+    first, second = posterior.entity.take(pairs.first), posterior.entity.take(pairs.second)
+    pairs.spring = (1 / opponents[first] + 1 / opponents[second]) / (2 * _GAP_VARIANCE)
+    if posterior.design.matrix is not None:
+        # Two entities have one gap, however many effects they met under.
+        gap = grouped(first * posterior.entities + second, posterior.entities**2)[1]
+        pairs.spring /= np.bincount(gap)[gap]
     expected = np.full(posterior.groups, _EXPECTED_VARIANCE)
     return replace(
         posterior,
         innovation=LinearMap(csr_array(surprise)),
-        pairs=pairs,
         expected_variance=expected,
         rungs=Rungs.of(met),
     )
@@ -177,7 +180,8 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
     assert pairs is not None
     fit.mode.gradient(posterior)
     score, information = (
-        sums(posterior.entity, each, posterior.entities) for each in (posterior.score, posterior.information)
+        sums(posterior.entity, each * ~pairs.is_worth, posterior.entities)
+        for each in (posterior.score, posterior.information)
     )
     noise = ratios(*(sums(posterior.pair_group, each, groups) for each in (pairs.residual**2, pairs.spread)))
     surprise = ratios(
@@ -199,10 +203,7 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
 
 def _links(posterior: Posterior) -> Floats:
     """For each group, the distinct pairs for each entity."""
-    links: Floats = np.bincount(posterior.pair_group, minlength=posterior.groups) / np.bincount(
-        posterior.entity_group
-    )
-    return links
+    return posterior.group_means(np.diff(_meetings(posterior).indptr).astype(float))
 
 
 def _meetings(posterior: Posterior) -> csr_array:

@@ -7,11 +7,12 @@ over the uncertainty of the strengths, so that a fit finds the posterior's mean 
 import math
 from collections.abc import Callable
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamrank.arrays import Floats, Ints, Mask, pieces, ratios, spans, sums, sums_by_key
+from streamrank.arrays import Floats, Ints, Mask, constant, pieces, ratios, spans, sums, sums_by_key
 
 # Gives that many rows of random signs.
 Signs = Callable[[int], Floats]
@@ -37,17 +38,19 @@ def attenuated_logit(gap: Floats, variance: Floats) -> tuple[Floats, Floats]:
     return gap - most * reached, 1 - loss * (1 - reached**2)
 
 
-def expectation(
-    logit: Floats, variance: Floats, first: Ints, second: Ints, games: Floats
-) -> tuple[Floats, Floats, Floats]:
+def expectation(gap: Floats, variance: Floats, games: Floats) -> tuple[Floats, Floats, Floats]:
     """Of the first's wins: their mean, their variance were there no ties, and the mean's slope."""
-    gap, slope = attenuated_logit(
-        logit.take(first) - logit.take(second), variance.take(first) + variance.take(second)
-    )
+    gap, slope = attenuated_logit(gap, variance)
     chance = 1 / (1 + np.exp(np.minimum(-gap, _WIDEST)))
     expected = games * chance
     spread = expected * (1 - chance)
     return expected, spread, spread * slope
+
+
+def may_overshoot(gap: Floats, move: Floats) -> Mask:
+    """Of long moves. Curvature is greatest between equals, so only one that narrows a wide gap can."""
+    narrows: Mask = gap * np.sign(move) < -1
+    return narrows
 
 
 def pieces_of_pairs(count: int) -> list[slice]:
@@ -63,39 +66,51 @@ def table(row_sizes: Ints, columns: Ints, width: int, values: Floats | None = No
     return csr_array((values, columns.astype(index, copy=False), ends), shape=(len(row_sizes), width))
 
 
+class Meetings(NamedTuple):
+    """One item a duel."""
+
+    first: Ints
+    second: Ints
+    # The first's share of the win.
+    score: Floats
+    weight: Floats
+
+
+def keys_and_wins(meetings: Meetings, competitors: int) -> tuple[Ints, Floats]:
+    """Of each: a number for its pair, and the wins of the lower-numbered competitor."""
+    first, second, score, weight = meetings
+    keys: Ints = np.empty(len(first), np.int64)
+    wins: Floats = np.empty(len(first))
+    for piece in pieces(len(keys)):
+        one, other = first[piece], second[piece]
+        keys[piece] = np.minimum(one, other) * competitors + np.maximum(one, other)
+        wins[piece] = abs((one > other) - score[piece]) * weight[piece]
+    return keys, wins
+
+
 class Pairs:
     """Bradley and Terry (1952): the first wins with chance 1 / (1 + exp(second - first))."""
 
-    def __init__(
-        self,
-        first: Ints,
-        second: Ints,
-        wins: Floats,
-        total: Floats,
-        competitors: int,
-        spring: Floats | None = None,
-    ) -> None:
-        """`first` is sorted. `spring` is the precision of a normal prior on each pair's gap."""
-        self._spring = spring
+    def __init__(self, first: Ints, second: Ints, wins: Floats, total: Floats, competitors: int) -> None:
+        """`first` is sorted."""
+        # The precision of a normal prior on each pair's gap.
+        self.spring: Floats | None = None
+        # See `ControlledPairs`.
+        self.is_worth: Mask = constant(False, competitors)
         self.first, self.second, self.wins, self.total, self._size = first, second, wins, total, competitors
         # The variance of each pair's wins, were there no ties.
         self.spread, self.residual = np.zeros((2, len(first)))
         self.links = table(np.bincount(first, minlength=competitors), second, competitors)
         self._forth, self._back = copy(self.links), self.links.T
 
-    @classmethod
-    def merged(cls, first: Ints, second: Ints, score: Floats, weight: Floats, competitors: int) -> "Pairs":
-        keys: Ints = np.empty(len(first), np.int64)
-        wins: Floats = np.empty(len(first))
-        for piece in pieces(len(keys)):
-            one, other = first[piece], second[piece]
-            keys[piece] = np.minimum(one, other) * competitors + np.maximum(one, other)
-            wins[piece] = abs((one > other) - score[piece]) * weight[piece]
-        keys, wins, weight = sums_by_key(keys, competitors**2, wins, weight)
+    @staticmethod
+    def merged(meetings: Meetings, competitors: int) -> "Pairs":
+        keys, wins = keys_and_wins(meetings, competitors)
+        keys, wins, weight = sums_by_key(keys, competitors**2, wins, meetings.weight)
         if not (met := weight > 0).all():
             keys, wins, weight = keys[met], wins[met], weight[met]
         low = keys // competitors
-        return cls(low, keys - low * competitors, wins, weight, competitors)
+        return Pairs(low, keys - low * competitors, wins, weight, competitors)
 
     def __len__(self) -> int:
         return len(self.first)
@@ -103,31 +118,32 @@ class Pairs:
     def only(self, kept: Mask, renumbered: Ints) -> "Pairs":
         pairs = np.flatnonzero(kept[self.first])
         sides = renumbered[self.first[pairs]], renumbered[self.second[pairs]]
-        return Pairs(
-            *sides,
-            self.wins[pairs],
-            self.total[pairs],
-            int(kept.sum()),
-            None if self._spring is None else self._spring[pairs],
-        )
+        part = Pairs(*sides, self.wins[pairs], self.total[pairs], int(kept.sum()))
+        part.spring = None if self.spring is None else self.spring[pairs]
+        return part
 
     def move_to(self, logit: Floats, variance: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """The gradient, and the information's diagonal. `precision` is 1 / dispersion, by competitor."""
-        information = self.links.data
-        for piece in pieces_of_pairs(len(self)):
-            first = self.first[piece]
-            expected, self.spread[piece], curvature = expectation(
-                logit, variance, first, self.second[piece], self.total[piece]
-            )
-            np.subtract(self.wins[piece], expected, out=self.residual[piece])
-            np.multiply(curvature, precision.take(first), out=information[piece])
-        pull = self.residual
-        if self._spring is not None:
-            pull = pull - self._spring * (logit.take(self.first) - logit.take(self.second))
-            information += self._spring * precision.take(self.first)
+        self._expect(logit, variance, precision)
+        pull, information = self.residual, self.links.data
+        if self.spring is not None:
+            pull = pull - self.spring * (logit.take(self.first) - logit.take(self.second))
+            information += self.spring * precision.take(self.first)
         gradient = np.subtract(*self._both_ways(pull, ones := np.ones(self._size)))
         self._diagonal: Floats = np.add(*self._both_ways(information, ones))
         return gradient * precision, self._diagonal
+
+    def _expect(self, logit: Floats, variance: Floats, precision: Floats) -> None:
+        """Sets each pair's residual and spread, and its information in `links`."""
+        for piece in pieces_of_pairs(len(self)):
+            first, second = self.first[piece], self.second[piece]
+            expected, self.spread[piece], curvature = expectation(
+                logit.take(first) - logit.take(second),
+                variance.take(first) + variance.take(second),
+                self.total[piece],
+            )
+            np.subtract(self.wins[piece], expected, out=self.residual[piece])
+            np.multiply(curvature, precision.take(first), out=self.links.data[piece])
 
     def times(self, columns: Floats) -> Floats:
         product: Floats = self._diagonal[:, None] * columns
@@ -141,12 +157,12 @@ class Pairs:
         return self._forth @ columns, self._back @ columns
 
     def noise(self, signs: Signs) -> Floats:
-        """Columns whose covariance is the information.
+        """Columns whose covariance is the information."""
+        return self._noise_of(self.links.data, signs)
 
-        That needs a random sign for each pair. The product of one for each of its sides serves, because
-        all such products are uncorrelated.
-        """
-        roots = csr_array((np.sqrt(self.links.data), self.links.indices, self.links.indptr), self.links.shape)
+    def _noise_of(self, information: Floats, signs: Signs) -> Floats:
+        """A pair's sign is the product of one for each of its sides. Such products are uncorrelated."""
+        roots = csr_array((np.sqrt(information), self.links.indices, self.links.indptr), self.links.shape)
         one, other = signs(self._size), signs(self._size)
         noise: Floats = one * (roots @ other) - other * (roots.T @ one)
         return noise
@@ -159,17 +175,14 @@ class Pairs:
         return won + taken, lost + conceded
 
     def moves(self, logit: Floats, step: Floats) -> tuple[Ints, Floats]:
-        """A competitor of each contest in which a step may overshoot, and how far it changes the gap.
-
-        Curvature is greatest between equals, so only a long move that narrows a wide gap can.
-        """
+        """A competitor of each contest in which a step may overshoot, and how far it changes the gap."""
         found = [(self.first[:0], step[:0])]
         for piece in pieces(len(self)) if min(np.ptp(logit), np.ptp(step)) > 1 else ():
             first, second = self.first[piece], self.second[piece]
             move = step.take(first) - step.take(second)
             long = np.flatnonzero(abs(move) > 1)
             first, second, move = first.take(long), second.take(long), move.take(long)
-            narrows = (logit.take(second) - logit.take(first)) * np.sign(move) > 1
+            narrows = may_overshoot(logit.take(first) - logit.take(second), move)
             found.append((first[narrows], abs(move[narrows])))
         competitors, moves = map(np.concatenate, zip(*found, strict=True))
         return competitors, moves

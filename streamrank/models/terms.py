@@ -41,6 +41,20 @@ class Effects(NamedTuple):
 Term = Callable[[Observations, Settings], Effects | None]
 
 
+class Controls(NamedTuple):
+    """Parameters for what one unit of each controlled feature is worth, board after board."""
+
+    # One item an observation: whether its sides differ in any feature.
+    is_given: Mask
+    # Those that have such observations.
+    boards: Ints
+    # As in `Effects`.
+    board: Ints
+    mean: Floats
+    deviation: Floats
+    is_relative: bool = False
+
+
 class Covariate(NamedTuple):
     """Something known of each entity. Its prior mean is a multiple of that, fitted for each board."""
 
@@ -88,25 +102,19 @@ def sides(observations: Observations, settings: Settings) -> Effects | None:
     return Effects(level, columns, np.append(boards, judge_board), np.zeros(sum(counts)), deviation)
 
 
-def features(observations: Observations, settings: Settings) -> Effects | None:
-    """What one unit of each controlled feature is worth, on each board."""
-    if observations.features is None:
+TERMS: Sequence[Term] = (positions, sides)
+
+
+def controls(observations: Observations) -> Controls | None:
+    if observations.features is None or not observations.features.any():
         return None
-    given = np.flatnonzero(observations.features.any(1))
-    boards, board = grouped(observations.board[given], observations.boards)
-    differences, count = observations.features[given], observations.count[given]
-    names = differences.shape[1]
-    parameter = (board[:, None] * names + np.arange(names)).ravel()
-    squares = sums(parameter, (count[:, None] * differences**2).ravel(), len(boards) * names)
-    typical = np.sqrt(squares / sums(board, count, len(boards)).repeat(names))
-    level = np.zeros(len(observations.entity), np.int64)
-    level[observations.starts[given]] = np.arange(1, len(given) + 1)
-    columns = table(np.append(0, np.full(len(given), names)), parameter, len(typical), differences.ravel())
+    is_given = np.asarray(observations.features.any(1))
+    board, count = observations.board, observations.count * is_given
+    boards = np.flatnonzero(counts := sums(board, count, observations.boards))
+    squares = [sums(board, count * each**2, len(counts)) for each in observations.features.T]
+    typical = np.sqrt(np.column_stack(squares)[boards] / counts[boards, None]).ravel()
     deviation = _FEATURE_SD / np.where(typical > 1e-100, typical, 1)
-    return Effects(level, columns, boards.repeat(names), np.zeros(len(typical)), deviation)
-
-
-TERMS: Sequence[Term] = (positions, sides, features)
+    return Controls(is_given, boards, boards.repeat(len(squares)), np.zeros(len(typical)), deviation)
 
 
 def display_order(observations: Observations, weight: Floats, settings: Settings) -> Covariate | None:

@@ -5,9 +5,10 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
+from streamrank.models import variances
 from streamrank.models.base import POINTS_PER_LOGIT
 from tests.support.events import ranked, ratings, vote
-from tests.support.worlds import random_pairs, random_votes
+from tests.support.worlds import chain, random_pairs, random_votes
 
 
 def test_control_agrees_with_a_logistic_regression():
@@ -31,6 +32,49 @@ def test_control_agrees_with_a_logistic_regression():
     assert ratings(ranking) == pytest.approx(expected, abs=3)
     assert ranking.controls["length"] == pytest.approx(POINTS_PER_LOGIT * slope / 1_000, rel=0.01)
     assert ratings(ranked(votes)) != pytest.approx(expected, abs=50)
+
+
+def with_features(rng, votes):
+    """They go with the entities, which makes the strengths less certain."""
+    usual = rng.normal(0, 8, (1_000, 2))
+    for each in votes:
+        sides = usual[[int(each["a"][1:]), int(each["b"][1:])]] + rng.normal(size=(2, 2))
+        yield each | {"features": dict(zip("xy", sides.T.tolist(), strict=True))}
+
+
+def test_sampled_variances_allow_for_the_features(monkeypatch):
+    rng = np.random.default_rng(0)
+    votes = list(with_features(rng, random_votes(rng, rng.normal(size=80), 3_000)))
+
+    def widths(**settings):
+        entries = sorted(ranked(votes, **settings).entries, key=lambda entry: entry.entity)
+        return np.array([entry.high - entry.low for entry in entries])
+
+    exact, free = widths(control=["x", "y"]), widths()
+    monkeypatch.setattr(variances, "DENSE_LIMIT", 0)
+    sampled = widths(control=["x", "y"])
+    assert np.mean(exact / free) > 1.08 and 0 < np.mean(abs(sampled / exact - 1)) < 0.025
+
+
+def test_features_on_some_votes_leave_another_component_as_it_was():
+    rng = np.random.default_rng(0)
+    strengths = rng.normal(size=10)
+    some = list(with_features(rng, random_votes(rng, strengths, 200))) + random_votes(rng, strengths, 200)
+    other = [each | {side: each[side].upper() for side in "ab"} for each in random_votes(rng, strengths, 300)]
+    together = ratings(ranked(some + other, control=["x", "y"]))
+    assert together == ratings(ranked(some, control=["x", "y"])) | ratings(ranked(other))
+
+
+@pytest.mark.parametrize("settings", [{"control": ["x", "y"]}, {"side_bias": True}])
+def test_effects_that_are_nil_do_not_shorten_a_chain(settings):
+    rng = np.random.default_rng(0)
+    _, votes = chain(rng, 0.4 * np.arange(30), 200)
+    for number, each in enumerate(votes):
+        if number % 2:
+            each |= {"a": each["b"], "b": each["a"], "outcome": "b" if each["outcome"] == "a" else "a"}
+        each |= {"judge": f"j{rng.integers(60)}", "features": {"x": rng.normal(size=2).tolist()}}
+    plain, controlled = (np.ptp(list(ratings(ranked(votes, **each)).values())) for each in ({}, settings))
+    assert controlled == pytest.approx(plain, rel=0.02)
 
 
 def test_newcomers_do_not_move_an_anchored_scale():
