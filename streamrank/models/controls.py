@@ -9,6 +9,7 @@ import numpy as np
 
 from streamrank.arrays import Floats, Ints, Mask, runs, starts_of, sums
 from streamrank.models.likelihood import (
+    Blur,
     Meetings,
     Pairs,
     Signs,
@@ -41,7 +42,12 @@ class ControlledPairs(Pairs):
         """
         self._sizes, self._starts, self._duels, self._worth = sizes, starts_of(sizes), duels, worth
         super().__init__(first, second, self._by_pair(duels.wins), self._by_pair(duels.total), len(worth))
-        self.is_worth, self._pair_worth = is_worth, worth.T.take(first, axis=1)
+        self.is_worth = is_worth
+        # Runs of duels that have the same worths, which are usually whole boards.
+        leading = np.flatnonzero(np.diff(worth[first, 0], prepend=-1))
+        self._run_worth, self._run_starts = worth[first[leading]].T, self._starts[leading]
+        self._widest = np.maximum.reduceat(abs(duels.differences), self._run_starts, 1)
+        self._run_sizes = np.diff(self._run_starts, append=len(duels.total))
         # With its transpose, what the features add to the information.
         self._border = table(np.full(len(worth), worth.shape[1]), worth.ravel(), len(worth))
         self._border_back = self._border.T
@@ -58,7 +64,8 @@ class ControlledPairs(Pairs):
         worth = np.where(board < 0, own[:, None], competitors + board * features + np.arange(features))
         keys, wins = keys_and_wins(meetings, size)
         duels = _Duels(wins, meetings.weight, differences.T * (1.0 - 2 * (meetings.first > meetings.second)))
-        if not (is_featured := duels.differences.any(0) & (duels.total > 0)).all():
+        # The rest are merged, so that their fit is the same to the bit whichever boards are beside them.
+        if not (is_featured := (board >= 0).take(meetings.first) & (duels.total > 0)).all():
             plain = Pairs.merged(Meetings._make(each[~is_featured] for each in meetings), size)
             keys = np.append(plain.first * size + plain.second, keys[is_featured])
             merged = plain.wins, plain.total, np.zeros((features, len(plain)))
@@ -82,7 +89,7 @@ class ControlledPairs(Pairs):
 
     def move_to(self, logit: Floats, variance: Floats, precision: Floats) -> tuple[Floats, Floats]:
         gradient, diagonal = super().move_to(logit, variance, precision)
-        gradient[self.is_worth] = (self._pull(self._residual) * precision)[self.is_worth]
+        gradient += self._pull_on_worths(self._residual) * precision
         border = np.column_stack([self._pull(self._curvature * each) for each in self._duels.differences])
         border *= (precision / (1 + self.is_worth))[:, None]
         self._border.data = self._border_back.data = border.ravel()
@@ -104,6 +111,8 @@ class ControlledPairs(Pairs):
         return noise
 
     def moves(self, logit: Floats, step: Floats) -> tuple[Ints, Floats]:
+        if np.ptp(step[~self.is_worth]) + (abs(step.take(self._run_worth)) * self._widest).sum(0).max() <= 1:
+            return self.first[:0], step[:0]
         move = self._gaps(step)
         if len(risky := np.flatnonzero(abs(move) > 1)):
             risky = risky[may_overshoot(self._gaps(logit)[risky], move[risky])]
@@ -112,10 +121,11 @@ class ControlledPairs(Pairs):
     def _expect(self, logit: Floats, variance: Floats, precision: Floats) -> None:
         wins, total, _ = self._duels
         gaps = self._gaps(logit)
-        variance = (variance.take(self.first) + variance.take(self.second)).repeat(self._sizes)
+        blur = Blur.of(variance.take(self.first) + variance.take(self.second))
+        loss, most = (each.repeat(self._sizes) for each in blur)
         for piece in pieces_of_pairs(len(gaps)):
             expected, self._spread[piece], self._curvature[piece] = expectation(
-                gaps[piece], variance[piece], total[piece]
+                gaps[piece], Blur(loss[piece], most[piece]), total[piece]
             )
             np.subtract(wins[piece], expected, out=self._residual[piece])
         self.residual[:], self.spread[:] = self._by_pair(self._residual), self._by_pair(self._spread)
@@ -124,16 +134,19 @@ class ControlledPairs(Pairs):
     def _gaps(self, logit: Floats) -> Floats:
         """Of each duel."""
         gaps: Floats = (logit.take(self.first) - logit.take(self.second)).repeat(self._sizes)
-        for worth, differences in zip(self._pair_worth, self._duels.differences, strict=True):
-            gaps += logit.take(worth).repeat(self._sizes) * differences
+        for worth, differences in zip(self._run_worth, self._duels.differences, strict=True):
+            added = logit.take(worth).repeat(self._run_sizes)
+            gaps += np.multiply(added, differences, out=added)
         return gaps
 
     def _pull(self, of_duels: Floats) -> Floats:
         """On each logit, given that on each duel's gap. It is the transpose of `_gaps`."""
         pull: Floats = np.subtract(*self._both_ways(self._by_pair(of_duels), np.ones(len(self._worth))))
-        for worth, differences in zip(self._pair_worth, self._duels.differences, strict=True):
-            pull += sums(worth, self._by_pair(of_duels * differences), len(pull))
-        return pull
+        return pull + self._pull_on_worths(of_duels)
+
+    def _pull_on_worths(self, of_duels: Floats) -> Floats:
+        of_runs = [np.add.reduceat(of_duels * each, self._run_starts) for each in self._duels.differences]
+        return sums(self._run_worth.ravel(), np.concatenate(of_runs), len(self._worth))
 
     def _by_pair(self, of_duels: Floats) -> Floats:
         return np.add.reduceat(of_duels, self._starts)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import block_diag, csr_array, eye_array, hstack
 
 from streamrank.arrays import Floats, Ints, Mask, grouped, maxima, ratios, starts_of, sums
 from streamrank.messages.settings import Settings
 from streamrank.models import contests
 from streamrank.models.controls import ControlledPairs
-from streamrank.models.likelihood import Choices, Meetings, Pairs, expectation, pieces_of_pairs, table
+from streamrank.models.likelihood import Blur, Choices, Meetings, Pairs, expectation, pieces_of_pairs, table
 from streamrank.models.newton import Mode
 from streamrank.models.observations import COMPARISON, PICK, Observations
 from streamrank.models.posterior import LinearMap, Posterior
@@ -126,8 +127,8 @@ class Design:
             gap += self._of_duels(added)
         pull, firmness = np.empty((2, len(first)))
         for piece in pieces_of_pairs(len(first)):
-            both = variance.take(first[piece]) + variance.take(second[piece])
-            expected, _, curvature = expectation(gap[piece], both, weight[piece])
+            blur = Blur.of(variance.take(first[piece]) + variance.take(second[piece]))
+            expected, _, curvature = expectation(gap[piece], blur, weight[piece])
             scale = tightness.take(first[piece])
             pull[piece], firmness[piece] = (
                 scale * (share[piece] * weight[piece] - expected),
@@ -164,7 +165,7 @@ class Design:
     def _duels(self) -> contests.Duels:
         return contests.duels(self.observations, with_picks=False)
 
-    def _of_duels(self, of_observations: Floats) -> Floats:
+    def _of_duels(self, of_observations: NDArray[Any]) -> NDArray[Any]:
         whole = self.observations.only_comparisons
         return of_observations if whole else of_observations.take(self._duels.observation, axis=0)
 
@@ -182,7 +183,8 @@ class Design:
         observations, meetings, is_shared = self.observations, self._meetings(), np.zeros(len(entity), bool)
         if not self.controls or observations.features is None:
             return Pairs.merged(meetings, len(entity)) if len(meetings.first) else None, entity, is_shared
-        is_shared[self.competitor[observations.per_side(self.controls.is_given)]] = True
+        given = self._of_duels(self.controls.is_given)
+        is_shared[meetings.first[given]] = is_shared[meetings.second[given]] = True
         place = np.where(is_shared, self.controls.boards.searchsorted(observations.entity_board[entity]), -1)
         pairs = ControlledPairs.of(meetings, self._of_duels(observations.features), place)
         # A worth is of the same group as any entity that shares it.

@@ -28,19 +28,28 @@ def attenuation(variance: Floats) -> Floats:
     return 1 / np.sqrt(1 + math.pi / 8 * variance)
 
 
-def attenuated_logit(gap: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """The logit of the chance of winning, averaged over the gap's uncertainty; and its slope in the gap.
+class Blur(NamedTuple):
+    """What its variance takes from a gap. Attenuation alone would overstate that for a wide one."""
 
-    Attenuation alone would overstate what happens to a wide gap, which moves by less than its variance.
-    """
-    most, loss = _LONGEST_MOVE * variance + 1e-12, 1 - attenuation(variance)
+    # As a share of a narrow gap; and in logits, of any.
+    loss: Floats
+    most: Floats
+
+    @classmethod
+    def of(cls, variance: Floats) -> "Blur":
+        return cls(1 - attenuation(variance), _LONGEST_MOVE * variance + 1e-12)
+
+
+def attenuated_logit(gap: Floats, blur: Blur) -> tuple[Floats, Floats]:
+    """The logit of the chance of winning, averaged over the gap's uncertainty; and its slope in the gap."""
+    loss, most = blur
     reached = np.tanh(loss * gap / most)
     return gap - most * reached, 1 - loss * (1 - reached**2)
 
 
-def expectation(gap: Floats, variance: Floats, games: Floats) -> tuple[Floats, Floats, Floats]:
+def expectation(gap: Floats, blur: Blur, games: Floats) -> tuple[Floats, Floats, Floats]:
     """Of the first's wins: their mean, their variance were there no ties, and the mean's slope."""
-    gap, slope = attenuated_logit(gap, variance)
+    gap, slope = attenuated_logit(gap, blur)
     chance = 1 / (1 + np.exp(np.minimum(-gap, _WIDEST)))
     expected = games * chance
     spread = expected * (1 - chance)
@@ -139,7 +148,7 @@ class Pairs:
             first, second = self.first[piece], self.second[piece]
             expected, self.spread[piece], curvature = expectation(
                 logit.take(first) - logit.take(second),
-                variance.take(first) + variance.take(second),
+                Blur.of(variance.take(first) + variance.take(second)),
                 self.total[piece],
             )
             np.subtract(self.wins[piece], expected, out=self.residual[piece])
@@ -223,7 +232,7 @@ class Choices:
         both = variance + ((field - chance * variance) / (1 - chance)).clip(0) + 1e-12
         odds = np.log(chance / (1 - chance))
         # As in a pair, of which each side makes its own share of the move.
-        appeal *= np.exp((attenuated_logit(odds, both)[0] - odds) * variance / both)
+        appeal *= np.exp((attenuated_logit(odds, Blur.of(both))[0] - odds) * variance / both)
         self._appeal, self._total = appeal, self.lists @ appeal
         scale = weight / self._total
         gradient = self._found - appeal * (self._back @ scale)

@@ -244,7 +244,7 @@ class Ledger:
         for place in range(sizes.max(initial=0)):
             items = starts + place
             name, is_given = self.feature_name.take(items), sizes > place
-            difference = self.feature_values.take(2 * items) - self.feature_values.take(2 * items + 1)
+            difference = np.subtract(*self.feature_values.view().reshape(-1, 2).take(items, 0, mode="clip").T)
             for column, wanted in zip(found, names, strict=True):
                 np.copyto(column, difference, where=is_given & (name == wanted))
         return found.T

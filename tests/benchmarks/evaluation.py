@@ -122,11 +122,14 @@ def _costs():
     texts += [
         event("response", task=f"t{n}", entity=f"e{e}", text="!") for n in range(500) for e in range(20)
     ]
+    # The winner's answer tends to be the longer.
+    lengths = rng.integers(300, 2_000, (len(votes), 2))
+    lengths[:, 0] += [200 if each["outcome"] == "a" else -200 for each in votes]
     kinds = {
         "Tasks (500)": (tagged, texts, {}, None),
         "An advisory pool": ([{"tags": {"pool": "gpt4"}}, {}] * 50_000, [], {"pools": MODELS}, None),
         "A control": (
-            [{"features": {"length": each}} for each in rng.integers(1, 2_000, (len(votes), 2)).tolist()],
+            [{"features": {"length": each}} for each in lengths.tolist()],
             [],
             {"control": ["length"]},
             None,
@@ -134,18 +137,23 @@ def _costs():
         "A view": ([{"tags": {"kind": "x"}}, {}] * 50_000, [], {"views": {"x": {"kind": "x"}}}, "x"),
     }
 
-    def seconds(extras, first, settings, view):
-        board, took = board_of(first + list(map(dict.__or__, votes, extras)), **settings), []
-        for _ in range(7):
+    def timer(extras, first, settings, view):
+        board = board_of(first + list(map(dict.__or__, votes, extras)), **settings)
+
+        def seconds():
             board.apply([votes[0] | extras[0]])
             started = process_time()
             board.ranking(view=view)
-            took.append(process_time() - started)
-        return np.median(took)
+            return process_time() - started
 
-    plain = seconds([{}] * len(votes), [], {}, None)
+        return seconds
+
+    without = timer([{}] * len(votes), [], {}, None)
     for name, kind in kinds.items():
-        measured = f"{seconds(*kind) / plain:.1f} times a plain fit of {plain * 1000:.0f} ms"
+        # In turns, because the machine's speed drifts.
+        with_it = timer(*kind)
+        plain, took = np.median([(without(), with_it()) for _ in range(21)], axis=0)
+        measured = f"{took / plain:.1f} times a plain fit of {plain * 1000:.0f} ms"
         yield f"{name}, 100,000 votes on 100 entities", measured, "at most 3"
 
 
