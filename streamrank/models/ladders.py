@@ -24,6 +24,8 @@ _SMOOTHING_STEPS = 12
 _LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.05, 0.35), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
 # The same for the share of entities with two opponents, and for the votes on each pair.
 _IN_FILE, _REPEATS = (0.6, 0.85), (2.0, 6.0)
+# The range of the log odds that a chain wanders. Scatter says little against a trend beneath it.
+_WANDERING = (-1.0, 3.0)
 # No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is about this share
 # of the scale for each unit of an entity's variance, and this share of what feedback could add.
 _SCALE_ERROR, _FEEDBACK_ERROR = 0.4, 0.25
@@ -51,6 +53,8 @@ class _Blend:
         posterior, start = _relative_to_opponents(whole, groups), first.mode.only(whole, groups)
         start.last_move[:] = np.inf
         self._second = second = Laplace(posterior, start)
+        # Both tests below read the residuals at the second mode.
+        second.mode.gradient(posterior)
         stretch, stretch_error = (each[posterior.entity_group] for each in _feedback(second))
         strength = second.strength * (1 - stretch)
         difference = strength - first.strength[self._entities]
@@ -58,9 +62,10 @@ class _Blend:
         typical = 1 / posterior.group_means(1 / second.variance)[posterior.entity_group]
         heed = 1 / (1 + second.variance / (10 * typical))
         excess = posterior.group_means(heed * difference**2) / posterior.group_means(heed * second.variance)
+        excess += _wandering(second)
         # Along a single chain, chance alone drifts far, so more is asked of it than of a league.
         self._share = suspicion.copy()
-        self._share[groups] *= _ramp(excess / (0.5 + 2 / _links(posterior).clip(1) ** 2), _EXCESS)
+        self._share[groups] *= _ramp(excess / (0.5 + 1.3 / _links(posterior).clip(1) ** 2), _EXCESS)
         self._weight = weight = self._share[whole.entity_group[self._entities]]
         self.strength = first.strength.copy()
         self.strength[self._entities] += weight * difference
@@ -130,9 +135,7 @@ def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Flo
     """
     links = _links(posterior)
     degree = (2 * links).clip(2)
-    opponents = np.diff(met.indptr)
-    np.add.at(opponents, met.indices, opponents.dtype.type(1))
-    in_file = _ramp(posterior.group_means(1.0 * (opponents == 2)), _IN_FILE)
+    in_file = _single_file(posterior, met)[1]
     repeated = _ramp(ratios(total, links * np.bincount(posterior.entity_group)), _REPEATS)
     most = np.interp(np.maximum(in_file, repeated), (0, 1), (0.99, 0.7))
     chance: Floats = (2 * np.sqrt(degree - 1) / degree).clip(0.35, most)
@@ -178,7 +181,6 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
     """
     posterior, pairs, groups = fit.posterior, fit.posterior.pairs, fit.posterior.groups
     assert pairs is not None
-    fit.mode.gradient(posterior)
     score, information = (
         sums(posterior.entity, each * ~pairs.is_worth, posterior.entities)
         for each in (posterior.score, posterior.information)
@@ -201,6 +203,42 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
     return chance * stretch, stretch * np.sqrt(chance * (1 - chance + _FEEDBACK_ERROR**2))
 
 
+def _wandering(fit: Laplace) -> Floats:
+    """For each group, the log odds that strengths wander along a chain, and do not scatter about one mean.
+
+    An entity that stands out from a common mean leads both of its opponents, or trails both. If each
+    version builds on the last, its two gaps are unrelated.
+    """
+    posterior, pairs = fit.posterior, fit.posterior.pairs
+    assert pairs is not None
+    in_file, is_chain = _single_file(posterior, _meetings(posterior))
+    if not is_chain.any():
+        return is_chain
+    residual, spread = (_by_entities(posterior, each).tocoo() for each in (pairs.residual, pairs.spread))
+    (first, second), size = spread.coords, posterior.entities
+    # Each gap as its own games show it, in units of their noise.
+    gap = ratios(
+        (fit.strength[first] - fit.strength[second]) * spread.data + residual.data, np.sqrt(spread.data)
+    )
+    ends, leads = np.append(first, second), np.append(gap, -gap)
+    both, squares = sums(ends, leads, size) ** 2, sums(ends, leads**2, size)
+    count, both, squares = (
+        sums(posterior.entity_group, in_file * each, posterior.groups) for each in (1.0, both, squares)
+    )
+    # The correlation that an entity's two leads would have about a common mean.
+    expected = (1 - ratios(2 * count * fit.mode.dispersion, squares, otherwise=1)).clip(0) / 2
+    odds: Floats = count * expected * (expected / 2 - ratios(both - squares, squares))
+    odds = odds.clip(*_WANDERING) * is_chain
+    return odds
+
+
+def _single_file(posterior: Posterior, met: csr_array) -> tuple[Mask, Floats]:
+    """Whether each entity has just two opponents; and for each group, from 0 to 1, whether most have."""
+    opponents = np.diff(met.indptr)
+    np.add.at(opponents, met.indices, opponents.dtype.type(1))
+    return opponents == 2, _ramp(posterior.group_means(1.0 * (opponents == 2)), _IN_FILE)
+
+
 def _links(posterior: Posterior) -> Floats:
     """For each group, the distinct pairs for each entity."""
     return posterior.group_means(np.diff(_meetings(posterior).indptr).astype(float))
@@ -208,11 +246,17 @@ def _links(posterior: Posterior) -> Floats:
 
 def _meetings(posterior: Posterior) -> csr_array:
     """The weight with which each two entities met, each pair once."""
+    assert posterior.pairs is not None
+    return _by_entities(posterior, posterior.pairs.total)
+
+
+def _by_entities(posterior: Posterior, of_pairs: Floats) -> csr_array:
+    """Summed over the effects under which two entities met."""
     pairs, shape = posterior.pairs, (posterior.entities,) * 2
     assert pairs is not None
     if posterior.design.matrix is None:
-        return csr_array((pairs.total, pairs.links.indices, pairs.links.indptr), shape)
-    return csr_array((pairs.total, (posterior.entity[pairs.first], posterior.entity[pairs.second])), shape)
+        return csr_array((of_pairs, pairs.links.indices, pairs.links.indptr), shape)
+    return csr_array((of_pairs, (posterior.entity[pairs.first], posterior.entity[pairs.second])), shape)
 
 
 def _ramp(values: Floats, between: tuple[float, float]) -> Floats:

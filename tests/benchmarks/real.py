@@ -32,6 +32,9 @@ DESIGNS = {
         rng, 0.3 * np.arange(50), 100
     ),
     "The same with steps a third as large": lambda rng: worlds.chain(rng, 0.1 * np.arange(50), 100),
+    "50 versions, each 0.1 ± 0.3 logits above the last": lambda rng: worlds.chain(
+        rng, rng.normal(0.1, 0.3, 50).cumsum(), 100
+    ),
     "A flat chain of 50 versions, 20 games each": lambda rng: worlds.chain(rng, rng.normal(0, 0.5, 50), 20),
     "A star of 50, 30 games each": lambda rng: worlds.star(rng, 50, 30),
     "Random pairs, 1,000 votes on 100": lambda rng: (

@@ -57,6 +57,13 @@ def test_sparse_random_pairs_are_not_taken_for_a_ladder(monkeypatch, votes):
     assert ranked(worlds.random_votes(rng, rng.normal(size=2_000), votes)).error is None
 
 
+def test_versions_that_build_on_each_other_are_not_taken_for_flat():
+    def wandering(rng):
+        return worlds.chain(rng, rng.normal(0, 0.3, 50).cumsum(), 100)
+
+    assert real.recovery(wandering, range(40))[1] >= 0.85
+
+
 def test_a_flat_chain_does_not_drift():
     spearman, covered = real.recovery(lambda rng: worlds.chain(rng, rng.normal(0, 0.5, 50), 20), range(16))
     assert spearman >= 0.65 and covered >= 0.9
