@@ -15,7 +15,7 @@ from streamrank.models.base import Estimates
 from streamrank.models.design import Design, Sides
 from streamrank.models.ladders import allowing_for_ladders
 from streamrank.models.laplace import Laplace
-from streamrank.models.newton import Mode
+from streamrank.models.newton import Mode, climb
 from streamrank.models.observations import Observations
 from streamrank.models.threads import one_thread
 from streamrank.models.weights import pick_noise, weights
@@ -92,9 +92,8 @@ class Solution:
         self.design, self.observations, self._settings = design, design.observations, settings
         self.trust: judges.Trust | None = None
         self._posterior = design.posterior
-        self._fitted = allowing_for_ladders(
-            Laplace(design.posterior, Mode.start(design.posterior)), design.asked
-        )
+        climb(design.posterior, mode := Mode.start(design.posterior))
+        self._fitted = allowing_for_ladders(Laplace(design.posterior, mode), design.asked)
         self.strength, self.mode = self._fitted.strength, self._fitted.mode
 
     @cached_property

@@ -5,20 +5,16 @@ the whole scale. Where the meetings show bands or clusters, a second fit centres
 mean of its opponents. It counts as far as it differs from the first by more than its own uncertainty.
 """
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, eye_array
+from scipy.sparse import csr_array
 
-from streamrank.arrays import Floats, Mask, grouped, ratios, sums
+from streamrank.arrays import Floats, Mask, ratios, sums
 from streamrank.models.laplace import Approximation, Laplace
-from streamrank.models.posterior import LinearMap, Posterior
+from streamrank.models.opponents import meetings, relative_to_opponents
+from streamrank.models.posterior import Posterior
 
-# Of a strength about the mean of its opponents, before any vote.
-_EXPECTED_VARIANCE = 0.5
-# Of the gap between opponents. It keeps the scale finite when the stronger always wins.
-_GAP_VARIANCE = 5.0**2
 _SMOOTHING_STEPS = 12
 # Each is the range over which the second fit goes from not counting at all to counting in full.
 _LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.05, 0.35), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
@@ -29,7 +25,6 @@ _WANDERING = (-1.0, 3.0)
 # No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is about this share
 # of the scale for each unit of an entity's variance, and this share of what feedback could add.
 _SCALE_ERROR, _FEEDBACK_ERROR = 0.4, 0.25
-_MOST_MEETINGS = 20
 # Of the most that feedback could add, the share that it typically does.
 _FEEDBACK = 0.87
 # Records that are this even, at these games a player, are as likely with feedback as without. The line is
@@ -50,9 +45,8 @@ class _Blend:
     def __init__(self, first: Laplace, suspicion: Floats) -> None:
         whole, groups = first.posterior, suspicion > 0
         self._first, self._entities = first, groups[whole.entity_group]
-        posterior, start = _relative_to_opponents(whole, groups), first.mode.only(whole, groups)
-        start.last_move[:] = np.inf
-        self._second = second = Laplace(posterior, start)
+        self._second = second = relative_to_opponents(whole.only(groups), first.mode.only(whole, groups))
+        posterior = second.posterior
         # Both tests below read the residuals at the second mode.
         second.mode.gradient(posterior)
         stretch, stretch_error = (each[posterior.entity_group] for each in _feedback(second))
@@ -110,7 +104,7 @@ def _suspicion(first: Laplace, asked: Floats) -> Floats:
     suspicion = _ramp(total, _VOTES) * _ramp(1 - ratios(asked, total), _UNASKED_SHARE)
     if not suspicion.any():
         return suspicion
-    met = _meetings(posterior)
+    met = meetings(posterior)
     back, ones = met.T, np.ones(posterior.entities)
     games = met @ ones + back @ ones
     # Power iteration, toward the pattern of strengths in which opponents are most alike.
@@ -140,36 +134,6 @@ def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Flo
     most = np.interp(np.maximum(in_file, repeated), (0, 1), (0.99, 0.7))
     chance: Floats = (2 * np.sqrt(degree - 1) / degree).clip(0.35, most)
     return chance
-
-
-def _relative_to_opponents(whole: Posterior, groups: Mask) -> Posterior:
-    # It takes much of SciPy, which few boards need.
-    from streamrank.models.rungs import Rungs
-
-    posterior = whole.only(groups)
-    met = _meetings(posterior)
-    met = met + met.T
-    # Each opponent counts at least once, or a group tied to the rest by faded votes would float away.
-    met.data = met.data.clip(1, _MOST_MEETINGS)
-    games = met.sum(1)
-    surprise = eye_array(posterior.entities) - diags_array(ratios(np.ones(len(games)), games)) @ met
-    if posterior.innovation.matrix is not None:
-        surprise = surprise @ posterior.innovation.matrix
-    pairs, opponents = posterior.pairs, np.diff(met.indptr)
-    assert pairs is not None
-    first, second = posterior.entity.take(pairs.first), posterior.entity.take(pairs.second)
-    pairs.spring = (1 / opponents[first] + 1 / opponents[second]) / (2 * _GAP_VARIANCE)
-    if posterior.design.matrix is not None:
-        # Two entities have one gap, however many effects they met under.
-        gap = grouped(first * posterior.entities + second, posterior.entities**2)[1]
-        pairs.spring /= np.bincount(gap)[gap]
-    expected = np.full(posterior.groups, _EXPECTED_VARIANCE)
-    return replace(
-        posterior,
-        innovation=LinearMap(csr_array(surprise)),
-        expected_variance=expected,
-        rungs=Rungs.of(met),
-    )
 
 
 def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
@@ -211,10 +175,10 @@ def _wandering(fit: Laplace) -> Floats:
     """
     posterior, pairs = fit.posterior, fit.posterior.pairs
     assert pairs is not None
-    in_file, is_chain = _single_file(posterior, _meetings(posterior))
+    in_file, is_chain = _single_file(posterior, meetings(posterior))
     if not is_chain.any():
         return is_chain
-    residual, spread = (_by_entities(posterior, each).tocoo() for each in (pairs.residual, pairs.spread))
+    residual, spread = (meetings(posterior, each).tocoo() for each in (pairs.residual, pairs.spread))
     (first, second), size = spread.coords, posterior.entities
     # Each gap as its own games show it, in units of their noise.
     gap = ratios(
@@ -228,8 +192,7 @@ def _wandering(fit: Laplace) -> Floats:
     # The correlation that an entity's two leads would have about a common mean.
     expected = (1 - ratios(2 * count * fit.mode.dispersion, squares, otherwise=1)).clip(0) / 2
     odds: Floats = count * expected * (expected / 2 - ratios(both - squares, squares))
-    odds = odds.clip(*_WANDERING) * is_chain
-    return odds
+    return np.clip(odds, *_WANDERING) * is_chain
 
 
 def _single_file(posterior: Posterior, met: csr_array) -> tuple[Mask, Floats]:
@@ -241,22 +204,7 @@ def _single_file(posterior: Posterior, met: csr_array) -> tuple[Mask, Floats]:
 
 def _links(posterior: Posterior) -> Floats:
     """For each group, the distinct pairs for each entity."""
-    return posterior.group_means(np.diff(_meetings(posterior).indptr).astype(float))
-
-
-def _meetings(posterior: Posterior) -> csr_array:
-    """The weight with which each two entities met, each pair once."""
-    assert posterior.pairs is not None
-    return _by_entities(posterior, posterior.pairs.total)
-
-
-def _by_entities(posterior: Posterior, of_pairs: Floats) -> csr_array:
-    """Summed over the effects under which two entities met."""
-    pairs, shape = posterior.pairs, (posterior.entities,) * 2
-    assert pairs is not None
-    if posterior.design.matrix is None:
-        return csr_array((of_pairs, pairs.links.indices, pairs.links.indptr), shape)
-    return csr_array((of_pairs, (posterior.entity[pairs.first], posterior.entity[pairs.second])), shape)
+    return posterior.group_means(np.diff(meetings(posterior).indptr).astype(float))
 
 
 def _ramp(values: Floats, between: tuple[float, float]) -> Floats:

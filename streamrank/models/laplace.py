@@ -27,8 +27,6 @@ class Approximation(Protocol):
 
 class Laplace:
     def __init__(self, posterior: Posterior, mode: Mode) -> None:
-        """Climbs from `mode`."""
-        newton.climb(posterior, mode)
         self.posterior, self.mode = posterior, mode
         self.strength = posterior.centred(mode.x[: posterior.entities])
 

@@ -21,6 +21,9 @@ DESIGNS = {
     "Ladder of 50, opponents within 5 places": lambda rng: worlds.ladder(rng, 50, 5, 2_500),
     "Ladder of 100, within 10 places": lambda rng: worlds.ladder(rng, 100, 10, 5_000),
     "Ladder of 2,000, within 100 places": lambda rng: worlds.ladder(rng, 2_000, 100, 60_000),
+    "The same with 6,000 games between random pairs": lambda rng: worlds.with_random_pairs(
+        rng, worlds.ladder(rng, 2_000, 100, 60_000), 6_000
+    ),
     "Matchmaking by Elo, 500 players, the last 100 of 400 rounds": lambda rng: worlds.matchmaking(
         rng, 500, 400, 100
     ),
@@ -31,7 +34,12 @@ DESIGNS = {
     "50 rising versions, each against the last 100 times": lambda rng: worlds.chain(
         rng, 0.3 * np.arange(50), 100
     ),
-    "The same with steps a third as large": lambda rng: worlds.chain(rng, 0.1 * np.arange(50), 100),
+    "The same, and each against the first 5 times": lambda rng: worlds.with_baseline(
+        rng, worlds.chain(rng, 0.3 * np.arange(50), 100), 5
+    ),
+    "Only against the last, with steps a third as large": lambda rng: worlds.chain(
+        rng, 0.1 * np.arange(50), 100
+    ),
     "50 versions, each 0.1 ± 0.3 logits above the last": lambda rng: worlds.chain(
         rng, rng.normal(0.1, 0.3, 50).cumsum(), 100
     ),

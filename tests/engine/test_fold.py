@@ -13,7 +13,7 @@ from streamrank.engine.fold import Fold
 from streamrank.messages import codec, limits
 from streamrank.messages.events import Event
 from streamrank.messages.settings import Settings
-from streamrank.models import newton
+from streamrank.models import bradley_terry, newton
 from tests.support.events import event, ranked, vote
 from tests.support.traffic import SETTINGS, folded, mixed_records, pieces, rankings_of
 
@@ -56,7 +56,7 @@ def test_a_fit_that_fails_marks_its_own_board_and_no_other(monkeypatch):
             raise MemoryError("no room")
         climb(posterior, mode)
 
-    monkeypatch.setattr(newton, "climb", failing_on_three)
+    monkeypatch.setattr(bradley_terry, "climb", failing_on_three)
     votes = [vote("A", "B", board="fine"), vote("A", "B", board="bad"), vote("B", "C", board="bad")]
     rankings = rankings_of(folded(list(map(orjson.dumps, votes))))
     assert (rankings["bad"].error, rankings["bad"].entries) == ("MemoryError: no room", [])

@@ -24,8 +24,10 @@ from tests.support.traffic import folded
         lambda rng: worlds.chain(rng, 0.3 * np.arange(50), 100),
         lambda rng: worlds.leagues(rng, 4, 25, 8_000, 120),
         lambda rng: worlds.matchmaking(rng, 300, 300, 100),
+        lambda rng: worlds.with_baseline(rng, worlds.chain(rng, 0.3 * np.arange(50), 100), 5),
+        lambda rng: worlds.with_random_pairs(rng, worlds.ladder(rng, 500, 15, 10_000), 1_000),
     ],
-    ids=["ladder", "large ladder", "chain", "leagues", "matchmaking"],
+    ids=["ladder", "large ladder", "chain", "leagues", "matchmaking", "baseline", "open games"],
 )
 def test_opponents_of_like_strength_do_not_flatten_the_scale(design):
     spearman, covered = real.recovery(design, range(4))

@@ -43,6 +43,18 @@ def chain(rng, strengths, each):
     return games(rng, strengths, later, later - 1)
 
 
+def with_baseline(rng, world, each):
+    """Every entity also meets the first, that many times."""
+    strengths, votes = world
+    others = np.arange(1, len(strengths)).repeat(each)
+    return strengths, votes + games(rng, strengths, others, 0 * others)[1]
+
+
+def with_random_pairs(rng, world, count):
+    strengths, votes = world
+    return strengths, votes + random_votes(rng, strengths, count)
+
+
 def star(rng, size, each):
     others = np.arange(1, size).repeat(each)
     return games(rng, rng.normal(size=size), others, 0 * others)

@@ -1,0 +1,99 @@
+"""A fit in which each entity's prior is centred on the mean of those opponents that are of like strength."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, eye_array
+
+from streamrank.arrays import Floats, grouped, maxima, ratios, sums
+from streamrank.models.laplace import Laplace
+from streamrank.models.newton import Mode, climb
+from streamrank.models.posterior import LinearMap, Posterior
+
+# Of a strength about the mean of its opponents, before any vote.
+_EXPECTED_VARIANCE = 0.5
+# Of the gap between opponents. It keeps the scale finite when the stronger always wins.
+_GAP_VARIANCE = 5.0**2
+_MOST_MEETINGS = 20
+# A gap is wide from this many times the geometric mean of its group's gaps.
+_WIDE = 5.0
+# Wide gaps are heeded over this range of their share in the sum of all squared gaps. Chance gives a few.
+_WIDE_SHARE = (0.15, 0.35)
+_REFITS, _LEAST_CHANGE = 4, 0.1
+
+
+def relative_to_opponents(posterior: Posterior, mode: Mode) -> Laplace:
+    """Climbs from `mode`, and again while that shows more opponents to be far apart.
+
+    A game against a distant baseline would otherwise pull a whole ladder toward it.
+    """
+    assert posterior.pairs is not None
+    nearness = np.ones(len(posterior.pairs))
+    mode.last_move[:] = np.inf
+    climb(relative := _with_prior(posterior, nearness), mode)
+    for _ in range(_REFITS):
+        found = _nearness(posterior, mode)
+        changed = maxima(posterior.pair_group, abs(found - nearness), posterior.groups) > _LEAST_CHANGE
+        if not changed.any():
+            break
+        nearness = np.where(changed[posterior.pair_group], found, nearness)
+        relative, part = _with_prior(posterior, nearness), mode.only(posterior, changed)
+        part.last_move[:] = np.inf
+        climb(relative.only(changed), part)
+        mode.move(posterior, changed, part)
+    return Laplace(relative, mode)
+
+
+def meetings(posterior: Posterior, of_pairs: Floats | None = None) -> csr_array:
+    """The weight with which each two entities met, each pair once; or the sums of other values."""
+    pairs, shape = posterior.pairs, (posterior.entities,) * 2
+    assert pairs is not None
+    values = pairs.total if of_pairs is None else of_pairs
+    if posterior.design.matrix is None:
+        return csr_array((values, pairs.links.indices, pairs.links.indptr), shape)
+    return csr_array((values, (posterior.entity[pairs.first], posterior.entity[pairs.second])), shape)
+
+
+def _nearness(posterior: Posterior, mode: Mode) -> Floats:
+    """For each pair: 1, or for a wide gap, the share of it that is not wide."""
+    pairs, group, groups = posterior.pairs, posterior.pair_group, posterior.groups
+    assert pairs is not None
+    strength = mode.x.take(posterior.entity)
+    gap = abs(strength.take(pairs.first) - strength.take(pairs.second)) + 0.01
+
+    def mean(values: Floats, weight: Floats) -> Floats:
+        return ratios(sums(group, weight * values, groups), sums(group, weight, groups))
+
+    nearness = (_WIDE * np.exp(mean(np.log(gap), pairs.total)).take(group) / gap).clip(max=1)
+    share = mean(1 - nearness**2, pairs.total.clip(max=_MOST_MEETINGS) * gap**2)
+    heeded: Floats = nearness ** np.interp(share, _WIDE_SHARE, (0, 1)).take(group)
+    return heeded
+
+
+def _with_prior(posterior: Posterior, nearness: Floats) -> Posterior:
+    """It shares its pairs with `posterior`, and sets their springs."""
+    # It takes much of SciPy, which few boards need.
+    from streamrank.models.rungs import Rungs
+
+    pairs, met = posterior.pairs, meetings(posterior)
+    assert pairs is not None
+    near = meetings(posterior, pairs.total * nearness**3).data / met.data
+    # Each opponent counts at least once, or a group tied to the rest by faded votes would float away.
+    met = csr_array((met.data.clip(1, _MOST_MEETINGS) * near, met.indices, met.indptr), met.shape)
+    met = met + met.T
+    games, opponents = met.sum(1), np.diff(met.indptr)
+    surprise = eye_array(posterior.entities) - diags_array(ratios(np.ones(len(games)), games)) @ met
+    if posterior.innovation.matrix is not None:
+        surprise = surprise @ posterior.innovation.matrix
+    first, second = posterior.entity.take(pairs.first), posterior.entity.take(pairs.second)
+    pairs.spring = nearness**2 * (1 / opponents[first] + 1 / opponents[second]) / (2 * _GAP_VARIANCE)
+    if posterior.design.matrix is not None:
+        # Two entities have one gap, however many effects they met under.
+        gap = grouped(first * posterior.entities + second, posterior.entities**2)[1]
+        pairs.spring /= np.bincount(gap)[gap]
+    return replace(
+        posterior,
+        innovation=LinearMap(csr_array(surprise)),
+        expected_variance=np.full(posterior.groups, _EXPECTED_VARIANCE),
+        rungs=Rungs.of(met),
+    )
