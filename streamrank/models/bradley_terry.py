@@ -93,7 +93,7 @@ class Solution:
         self.trust: judges.Trust | None = None
         self._posterior = design.posterior
         climb(design.posterior, mode := Mode.start(design.posterior))
-        self._fitted = allowing_for_ladders(Laplace(design.posterior, mode), design.asked)
+        self._fitted = allowing_for_ladders(Laplace(design.posterior, mode), design)
         self.strength, self.mode = self._fitted.strength, self._fitted.mode
 
     @cached_property

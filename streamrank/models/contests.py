@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamrank.arrays import Floats, Ints, constant, scrambled, spans, starts_of
+from streamrank.arrays import Floats, Ints, Mask, constant, scrambled, spans, starts_of
 from streamrank.models.observations import COMPARISON, ORDERING, PICK, Observations
 
 # A long list has quadratically many pairs. Each of its entities meets at most this many evenly spaced
@@ -45,12 +45,18 @@ def duels(observations: Observations, *, with_picks: bool = True) -> Duels:
     found = Duels(compared, first, first + 1, observations.outcome.take(first), constant(1.0, len(first)))
     if len(compared) == len(observations):
         return found
-    some = picks(observations, 2, None if with_picks else 2)
-    each = np.arange(len(some.picked)).repeat(some.rival_counts)
+    picked = broken(picks(observations, 2, None if with_picks else 2))
+    return Duels._make(map(np.concatenate, zip(found, _of_orderings(observations), picked, strict=True)))
+
+
+def broken(some: Picks, wanted: Mask | None = None) -> Duels:
+    """Each wanted pick as a win over each of its rivals."""
+    each, rivals = np.arange(len(some.picked)).repeat(some.rival_counts), some.rivals
+    if wanted is not None:
+        each, rivals = each[kept := wanted.take(each)], rivals[kept]
     # At this weight, the pairs of a pick among equals hold as much information as the pick.
     weight = (some.weight * 2 / (some.rival_counts + 1))[each]
-    broken = Duels(some.observation[each], some.picked[each], some.rivals, np.ones(len(each)), weight)
-    return Duels._make(map(np.concatenate, zip(found, _of_orderings(observations), broken, strict=True)))
+    return Duels(some.observation[each], some.picked[each], rivals, np.ones(len(each)), weight)
 
 
 def picks(observations: Observations, shortest: int, longest: int | None = None) -> Picks:

@@ -1,6 +1,7 @@
 """Observations, terms and covariates made into one posterior."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,16 +12,16 @@ from scipy.sparse import block_diag, csr_array, eye_array, hstack
 from streamrank.arrays import Floats, Ints, Mask, grouped, maxima, ratios, starts_of, sums
 from streamrank.messages.settings import Settings
 from streamrank.models import contests
+from streamrank.models.components import components, links
 from streamrank.models.controls import ControlledPairs
 from streamrank.models.likelihood import Blur, Choices, Meetings, Pairs, expectation, pieces_of_pairs, table
 from streamrank.models.newton import Mode
-from streamrank.models.observations import COMPARISON, PICK, Observations
+from streamrank.models.observations import COMPARISON, Observations
 from streamrank.models.posterior import LinearMap, Posterior
 from streamrank.models.terms import TERMS, Controls, Covariate, Effects, Term, controls
 
 # Of a strength before any vote.
 START_VARIANCE = 2.0
-_LINKS_AT_ONCE = 1 << 18
 
 
 class Sides(NamedTuple):
@@ -52,10 +53,11 @@ class Design:
         self.competitor, entity, columns = _competitors(observations, list(effects.values()))
         self._picks = contests.picks(observations, 3)
         self.controls = controls(observations)
-        pairs, entity, is_shared = self._pairs(entity)
+        self._entity = entity
+        pairs, entity, is_shared = self._pairs(self._meetings())
         choices = self._choices(self.competitor, len(entity))
         # For each entity, the lowest-numbered one that it is linked to.
-        self.component = _components(linked, _links(observations, weight, pairs, entity))
+        self.component = components(linked, links(observations, weight, pairs, entity))
         component = grouped(self.component, size)[1]
         slopes = [_slopes(observations, covariate, component) for covariate in covariates]
         # What no hint says of an entity is a parameter of its own, in its prior mean.
@@ -101,11 +103,22 @@ class Design:
             expected,
             self._ties(group),
         )
-        # The weight of each group's pairs that answer a request.
+        # The weight of each group's pairs and picks that answer a request.
         self.asked: Floats = np.zeros(len(expected))
         if observations.answers_request.any():
-            asked = np.flatnonzero(observations.answers_request.take(self._duels.observation))
-            self.asked = self._of_groups(group, self._duels.observation[asked], self._duels.weight[asked])
+            for each in (self._duels, self._picks):
+                asked = np.flatnonzero(observations.answers_request.take(each.observation))
+                self.asked += self._of_groups(group, each.observation[asked], each.weight[asked])
+
+    def in_pairs(self, groups: Mask) -> Posterior:
+        """Of those groups, with each pick broken into a win over each of its rivals."""
+        posterior, picks = self.posterior, self._picks
+        wanted = groups[posterior.entity_group.take(self.observations.entity.take(picks.picked))]
+        if wanted.any():
+            broken = self._meetings_of(contests.broken(picks, wanted))
+            both = Meetings._make(map(np.append, self._meetings(), broken))
+            posterior = replace(posterior, pairs=self._pairs(both)[0])
+        return replace(posterior, choices=None).only(groups)
 
     def sides(self, mode: Mode) -> Sides:
         posterior, entity = self.posterior, self.observations.entity
@@ -173,20 +186,31 @@ class Design:
         competitor = self.competitor
         if self.observations.only_comparisons:
             return Meetings(competitor[::2], competitor[1::2], self.observations.outcome[::2], self.weight)
-        observation, first, second, share, part = self._duels
+        return self._meetings_of(self._duels)
+
+    def _meetings_of(self, duels: contests.Duels) -> Meetings:
+        competitor, (observation, first, second, share, part) = self.competitor, duels
         return Meetings(
             competitor.take(first), competitor.take(second), share, part * self.weight[observation]
         )
 
-    def _pairs(self, entity: Ints) -> tuple[Pairs | None, Ints, Mask]:
-        """With an entity for each logit, and whether the logit shares a feature with others of its board."""
-        observations, meetings, is_shared = self.observations, self._meetings(), np.zeros(len(entity), bool)
+    def _pairs(self, meetings: Meetings) -> tuple[Pairs | None, Ints, Mask]:
+        """With an entity for each logit, and whether the logit shares a feature with others of its board.
+
+        `meetings` begin with those of `_meetings`, and any others have no features.
+        """
+        observations, entity, is_shared = self.observations, self._entity, np.zeros(len(self._entity), bool)
         if not self.controls or observations.features is None:
             return Pairs.merged(meetings, len(entity)) if len(meetings.first) else None, entity, is_shared
-        given = self._of_duels(self.controls.is_given)
+        given, differences = (
+            np.flatnonzero(self._of_duels(self.controls.is_given)),
+            self._of_duels(observations.features),
+        )
+        if others := len(meetings.first) - len(differences):
+            differences = np.pad(differences, ((0, others), (0, 0)))
         is_shared[meetings.first[given]] = is_shared[meetings.second[given]] = True
         place = np.where(is_shared, self.controls.boards.searchsorted(observations.entity_board[entity]), -1)
-        pairs = ControlledPairs.of(meetings, self._of_duels(observations.features), place)
+        pairs = ControlledPairs.of(meetings, differences, place)
         # A worth is of the same group as any entity that shares it.
         some = maxima(place[is_shared], entity[is_shared], len(self.controls.boards))
         entity = np.append(entity, some.repeat(observations.features.shape[1]))
@@ -273,36 +297,3 @@ def _groups(
     return grouped(
         np.concatenate([labels, *(each.board for each in others)]), observations.boards + len(labels)
     )[1]
-
-
-def _links(
-    observations: Observations, weight: Floats, pairs: Pairs | None, entity: Ints
-) -> Iterator[tuple[Ints, Ints]]:
-    """Entities that met, or were displayed together. The first links join most, and spare the rest."""
-    at_once = max(_LINKS_AT_ONCE, 4 * observations.entities)
-    if pairs:
-        for part in range(parts := len(pairs) // at_once + 1):
-            yield entity.take(pairs.first[part::parts]), entity.take(pairs.second[part::parts])
-    listed = (
-        (observations.kind == PICK) & (weight > 0) & (observations.decides | ~observations.answers_request)
-    )
-    if listed.any():
-        follows = observations.per_side(listed)
-        follows[observations.starts] = False
-        for start in range(1, len(follows), at_once):
-            sides = np.flatnonzero(follows[start : start + at_once]) + start
-            yield observations.entity.take(sides - 1), observations.entity.take(sides)
-
-
-def _components(lowest: Ints, links: Iterator[tuple[Ints, Ints]]) -> Ints:
-    """Each label is hooked to the lowest that it is linked to, and chains of hooks are then cut short."""
-    lowest = lowest.copy()
-    for first, second in links:
-        first, second = lowest.take(first), lowest.take(second)
-        while len(apart := np.flatnonzero(first != second)):
-            first, second = first.take(apart), second.take(apart)
-            np.minimum.at(lowest, np.maximum(first, second), np.minimum(first, second))
-            while ((further := lowest.take(lowest)) != lowest).any():
-                lowest = further
-            first, second = lowest.take(first), lowest.take(second)
-    return lowest

@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamrank.arrays import Floats, Mask, ratios, sums
+from streamrank.arrays import Floats, Ints, Mask, ratios, sums
+from streamrank.models.design import Design
 from streamrank.models.laplace import Approximation, Laplace
 from streamrank.models.opponents import meetings, relative_to_opponents
 from streamrank.models.posterior import Posterior
@@ -20,6 +21,8 @@ _SMOOTHING_STEPS = 12
 _LIKENESS, _VOTES, _UNASKED_SHARE, _EXCESS = (0.05, 0.35), (15.0, 30.0), (0.1, 0.3), (0.5, 1.5)
 # The same for the share of entities with two opponents, and for the votes on each pair.
 _IN_FILE, _REPEATS = (0.6, 0.85), (2.0, 6.0)
+# In logits: over this range of the position effects' deviation, picks cease to count as meetings.
+_POSITION_SPREAD = (0.2, 0.35)
 # The range of the log odds that a chain wanders. Scatter says little against a trend beneath it.
 _WANDERING = (-1.0, 3.0)
 # No prior holds a ladder's scale, and a slight bias in each gap adds up along it. That is about this share
@@ -35,31 +38,31 @@ _GAMES, _EVENNESS, _EVENNESS_ERROR = (15.0, 60.0), (-0.15, 0.12), 0.06
 _BELIEVED, _GAPS, _OPPONENTS, _NOISY = (-0.8, 1.4), (0.65, 1.05), (1.0, 3.0), (0.3, 0.5)
 
 
-def allowing_for_ladders(first: Laplace, asked: Floats) -> Approximation:
-    """`asked` is the weight of each group's pairs that answer a request, and so are no evidence."""
-    suspicion = _suspicion(first, asked)
-    return _Blend(first, suspicion) if suspicion.any() else first
+def allowing_for_ladders(first: Laplace, design: Design) -> Approximation:
+    suspicion = _suspicion(first, design.asked)
+    return _Blend(first, design, suspicion) if suspicion.any() else first
 
 
 class _Blend:
-    def __init__(self, first: Laplace, suspicion: Floats) -> None:
+    def __init__(self, first: Laplace, design: Design, suspicion: Floats) -> None:
         whole, groups = first.posterior, suspicion > 0
         self._first, self._entities = first, groups[whole.entity_group]
-        self._second = second = relative_to_opponents(whole.only(groups), first.mode.only(whole, groups))
+        self._second = second = relative_to_opponents(design.in_pairs(groups), first.mode.only(whole, groups))
         posterior = second.posterior
+        links = _links(posterior, met := meetings(posterior))
         # Both tests below read the residuals at the second mode.
         second.mode.gradient(posterior)
-        stretch, stretch_error = (each[posterior.entity_group] for each in _feedback(second))
+        stretch, stretch_error = (each[posterior.entity_group] for each in _feedback(second, links))
         strength = second.strength * (1 - stretch)
         difference = strength - first.strength[self._entities]
         # A few entities of which next to nothing is known must not drown the rest.
         typical = 1 / posterior.group_means(1 / second.variance)[posterior.entity_group]
         heed = 1 / (1 + second.variance / (10 * typical))
         excess = posterior.group_means(heed * difference**2) / posterior.group_means(heed * second.variance)
-        excess += _wandering(second)
+        excess += _wandering(second, met)
         # Along a single chain, chance alone drifts far, so more is asked of it than of a league.
         self._share = suspicion.copy()
-        self._share[groups] *= _ramp(excess / (0.5 + 1.3 / _links(posterior).clip(1) ** 2), _EXCESS)
+        self._share[groups] *= _ramp(excess / (0.5 + 1.3 / links.clip(1) ** 2), _EXCESS)
         self._weight = weight = self._share[whole.entity_group[self._entities]]
         self.strength = first.strength.copy()
         self.strength[self._entities] += weight * difference
@@ -95,16 +98,21 @@ class _Blend:
 
 
 def _suspicion(first: Laplace, asked: Floats) -> Floats:
-    """For each group, from 0 to 1: whether its meetings could hide a spread that the first fit flattened."""
+    """For each group, from 0 to 1: whether its meetings could hide a spread that the first fit flattened.
+
+    `asked` is the weight of those that answer a request, and so are no evidence.
+    """
     posterior = first.posterior
     group, groups, component = posterior.entity_group, posterior.groups, posterior.component
-    if not posterior.pairs:
-        return np.zeros(groups)
-    total = sums(posterior.pair_group, posterior.pairs.total, groups)
+    total = sums(posterior.pair_group, posterior.pairs.total, groups) if posterior.pairs else np.zeros(groups)
+    if picks := _one_rival_each(first):
+        total += sums(group.take(picks[1][0]), picks[0], groups)
     suspicion = _ramp(total, _VOTES) * _ramp(1 - ratios(asked, total), _UNASKED_SHARE)
     if not suspicion.any():
         return suspicion
-    met = meetings(posterior)
+    met = meetings(posterior) if posterior.pairs else csr_array((posterior.entities,) * 2)
+    if picks:
+        met = met + csr_array(picks, met.shape)
     back, ones = met.T, np.ones(posterior.entities)
     games = met @ ones + back @ ones
     # Power iteration, toward the pattern of strengths in which opponents are most alike.
@@ -122,12 +130,38 @@ def _suspicion(first: Laplace, asked: Floats) -> Floats:
     return suspicion * _ramp((likeness - chance) / (1 - chance), _LIKENESS)
 
 
+def _one_rival_each(fit: Laplace) -> tuple[Floats, tuple[Ints, Ints]] | None:
+    """Picks as meetings, which is enough to show bands. A list of half its component leaves room for none.
+
+    Where position matters, as in search results, a slight error in its effect would add up along a band.
+    """
+    posterior, x = fit.posterior, fit.mode.x
+    if not (choices := posterior.choices):
+        return None
+    effect, shown = posterior.design(x) - x.take(posterior.entity), choices.shown[:, 0]
+    count, total, squares = (
+        sums(posterior.competitor_group, shown * effect**power, posterior.groups) for power in range(3)
+    )
+    heed = 1 - _ramp(np.sqrt(abs(ratios(squares, count) - ratios(total, count) ** 2)), _POSITION_SPREAD)
+    picked, bounds = posterior.entity.take(choices.picked), choices.lists.indptr
+    weight = choices.weight * heed.take(posterior.entity_group.take(picked))
+    if not len(
+        some := np.flatnonzero((weight > 0) & (2 * np.diff(bounds) < posterior.component_size.take(picked)))
+    ):
+        return None
+    picked, rival = (
+        picked.take(some),
+        posterior.entity.take(choices.lists.indices.take(bounds.take(some) + 1)),
+    )
+    return weight.take(some), (np.minimum(picked, rival), np.maximum(picked, rival))
+
+
 def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Floats:
     """How alike opponents drawn at random would be in some pattern (Alon and Boppana).
 
     A chain is at that bound however it arose, but chance gives no single file, and repeats no sparse pair.
     """
-    links = _links(posterior)
+    links = _links(posterior, met)
     degree = (2 * links).clip(2)
     in_file = _single_file(posterior, met)[1]
     repeated = _ramp(ratios(total, links * np.bincount(posterior.entity_group)), _REPEATS)
@@ -136,7 +170,7 @@ def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Flo
     return chance
 
 
-def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
+def _feedback(fit: Laplace, links: Floats) -> tuple[Floats, Floats]:
     """For each group, the share of the scale that a matchmaker's answering each result adds; and its error.
 
     A lucky player is given stronger opponents, which stretches the scale by one unit of score a player
@@ -160,14 +194,14 @@ def _feedback(fit: Laplace) -> tuple[Floats, Floats]:
     errors = (evenness - np.interp(games, _GAMES, _EVENNESS)) / np.sqrt(1 / players + _EVENNESS_ERROR**2)
     gaps = fit.strength[posterior.entity[pairs.first]] - fit.strength[posterior.entity[pairs.second]]
     spread = sums(posterior.pair_group, pairs.links.data * gaps**2, groups) / players
-    chance = _ramp(errors, _BELIEVED) * _ramp(spread, _GAPS) * _ramp(_links(posterior), _OPPONENTS)
+    chance = _ramp(errors, _BELIEVED) * _ramp(spread, _GAPS) * _ramp(links, _OPPONENTS)
     # Figures without any noise, such as rounded win rates, are even for another reason.
     chance *= _ramp(noise / fit.mode.dispersion, _NOISY)
     stretch = _FEEDBACK / spread.clip(1)
     return chance * stretch, stretch * np.sqrt(chance * (1 - chance + _FEEDBACK_ERROR**2))
 
 
-def _wandering(fit: Laplace) -> Floats:
+def _wandering(fit: Laplace, met: csr_array) -> Floats:
     """For each group, the log odds that strengths wander along a chain, and do not scatter about one mean.
 
     An entity that stands out from a common mean leads both of its opponents, or trails both. If each
@@ -175,7 +209,7 @@ def _wandering(fit: Laplace) -> Floats:
     """
     posterior, pairs = fit.posterior, fit.posterior.pairs
     assert pairs is not None
-    in_file, is_chain = _single_file(posterior, meetings(posterior))
+    in_file, is_chain = _single_file(posterior, met)
     if not is_chain.any():
         return is_chain
     residual, spread = (meetings(posterior, each).tocoo() for each in (pairs.residual, pairs.spread))
@@ -202,9 +236,9 @@ def _single_file(posterior: Posterior, met: csr_array) -> tuple[Mask, Floats]:
     return opponents == 2, _ramp(posterior.group_means(1.0 * (opponents == 2)), _IN_FILE)
 
 
-def _links(posterior: Posterior) -> Floats:
+def _links(posterior: Posterior, met: csr_array) -> Floats:
     """For each group, the distinct pairs for each entity."""
-    return posterior.group_means(np.diff(meetings(posterior).indptr).astype(float))
+    return posterior.group_means(np.diff(met.indptr).astype(float))
 
 
 def _ramp(values: Floats, between: tuple[float, float]) -> Floats:

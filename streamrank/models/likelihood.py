@@ -210,7 +210,7 @@ class Choices:
         self.picked, self.weight, self.lists, self._back = picked, weight, lists, lists.T
         self._size = lists.shape[1]
         self._found = sums(picked, weight, self._size)[:, None]
-        self._shown = self._back @ weight[:, None]
+        self.shown = self._back @ weight[:, None]
 
     def __len__(self) -> int:
         return len(self.picked)
@@ -226,9 +226,9 @@ class Choices:
         appeal, weight = appeal_of(logit)[:, None], self.weight[:, None]
         variance, total = variance[:, None], self.lists @ appeal
         # Over a competitor's lists: its mean chance, and the mean variance of the others.
-        chance = ratios(appeal * (self._back @ (weight / total)), self._shown).clip(1e-12, 1 - 1e-6)
+        chance = ratios(appeal * (self._back @ (weight / total)), self.shown).clip(1e-12, 1 - 1e-6)
         mean_variance = self.lists @ (appeal * variance) / total
-        field = ratios(self._back @ (weight * mean_variance), self._shown)
+        field = ratios(self._back @ (weight * mean_variance), self.shown)
         both = variance + ((field - chance * variance) / (1 - chance)).clip(0) + 1e-12
         odds = np.log(chance / (1 - chance))
         # As in a pair, of which each side makes its own share of the move.
@@ -267,4 +267,4 @@ class Choices:
         return self._found[:, 0], expected[:, 0]
 
     def moves(self, logit: Floats, step: Floats) -> tuple[Ints, Floats]:
-        return np.arange(self._size), abs(step) * (self._shown[:, 0] > 0)
+        return np.arange(self._size), abs(step) * (self.shown[:, 0] > 0)

@@ -16,7 +16,7 @@ def ranking_clicks(folder):
     rng, path = np.random.default_rng(), folder / "clicks.jsonl"
     for items, form, as_events in (
         (200, "impressions and clicks", worlds.click_events),
-        (10_000, "choices", _picks),
+        (10_000, "choices", worlds.choice_events),
         (10_000, "impressions and clicks", worlds.click_events),
         (200_000, "impressions and clicks", worlds.click_events),
     ):
@@ -73,12 +73,6 @@ def _ubi_records(number, query, shown, clicked):
 def _query(rng, number):
     lists = (rng.normal(size=15) + rng.normal(size=(40, 15))).argsort(1)[:, :10]
     return worlds.click_events(lists, worlds.luce_clicks(rng, rng.normal(size=15), lists), f"q{number}")
-
-
-def _picks(lists, clicked):
-    for items, position in zip(lists.tolist(), clicked.tolist(), strict=True):
-        shown = [f"e{item}" for item in items]
-        yield {"type": "choice", "board": "b", "shown": shown, "chosen": [shown[position]]}
 
 
 def run():

@@ -30,6 +30,7 @@ DESIGNS = {
     "The same, the last 30 rounds": lambda rng: worlds.matchmaking(rng, 500, 400, 30),
     "The same among 50, the last 100 rounds": lambda rng: worlds.matchmaking(rng, 50, 400, 100),
     "The same among 50, the last 30 rounds": lambda rng: worlds.matchmaking(rng, 50, 400, 30),
+    "Winners of four, within 10 places of 100": lambda rng: worlds.matches(rng, 100, 4, 10, 4_000),
     "Four leagues of 25, with 60 games between each two": lambda rng: worlds.leagues(rng, 4, 25, 8_000, 60),
     "50 rising versions, each against the last 100 times": lambda rng: worlds.chain(
         rng, 0.3 * np.arange(50), 100

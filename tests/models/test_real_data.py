@@ -26,8 +26,9 @@ from tests.support.traffic import folded
         lambda rng: worlds.matchmaking(rng, 300, 300, 100),
         lambda rng: worlds.with_baseline(rng, worlds.chain(rng, 0.3 * np.arange(50), 100), 5),
         lambda rng: worlds.with_random_pairs(rng, worlds.ladder(rng, 500, 15, 10_000), 1_000),
+        lambda rng: worlds.matches(rng, 100, 4, 10, 4_000),
     ],
-    ids=["ladder", "large ladder", "chain", "leagues", "matchmaking", "baseline", "open games"],
+    ids=["ladder", "large ladder", "chain", "leagues", "matchmaking", "baseline", "open games", "winners"],
 )
 def test_opponents_of_like_strength_do_not_flatten_the_scale(design):
     spearman, covered = real.recovery(design, range(4))
@@ -64,6 +65,14 @@ def test_versions_that_build_on_each_other_are_not_taken_for_flat():
         return worlds.chain(rng, rng.normal(0, 0.3, 50).cumsum(), 100)
 
     assert real.recovery(wandering, range(40))[1] >= 0.85
+
+
+def test_results_shown_with_their_neighbours_are_no_ladder(monkeypatch):
+    monkeypatch.delattr(ladders, "_Blend")
+    rng = np.random.default_rng(0)
+    lists = rng.integers(0, 290, (5_000, 1)) + (np.arange(10) + rng.normal(0, 2, (5_000, 10))).argsort(1)
+    events = worlds.click_events(lists, worlds.luce_clicks(rng, rng.normal(size=300), lists))
+    assert ranked(list(events)).error is None
 
 
 def test_a_flat_chain_does_not_drift():

@@ -55,6 +55,16 @@ def with_random_pairs(rng, world, count):
     return strengths, votes + random_votes(rng, strengths, count)
 
 
+def matches(rng, size, players, places, count):
+    """Each has that many players, within that many places of each other, and names only its winner."""
+    strengths = np.sort(rng.normal(0, 2, size))
+    lists = rng.random((count, places)).argsort(1)[:, :players] + rng.integers(
+        0, size - places + 1, (count, 1)
+    )
+    won = luce_clicks(rng, strengths, lists, decay=0)
+    return strengths, list(choice_events(lists, won))
+
+
 def star(rng, size, each):
     others = np.arange(1, size).repeat(each)
     return games(rng, rng.normal(size=size), others, 0 * others)
@@ -108,6 +118,12 @@ def luce_clicks(rng, strengths, lists, decay=1.5):
     """The position clicked in each list."""
     appeal = strengths[lists] - decay * np.log(np.arange(1, lists.shape[1] + 1))
     return (appeal + rng.gumbel(size=lists.shape)).argmax(1)
+
+
+def choice_events(lists, picked):
+    for items, position in zip(lists.tolist(), picked.tolist(), strict=True):
+        shown = [f"e{item}" for item in items]
+        yield {"type": "choice", "board": "b", "shown": shown, "chosen": [shown[position]]}
 
 
 def cascade_clicks(rng, strengths, lists, patience=0.8):
