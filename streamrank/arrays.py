@@ -103,6 +103,11 @@ def ratios(above: Floats, below: Floats, *, otherwise: float = 0) -> Floats:
     return quotients
 
 
+def ramp(values: Floats, between: tuple[float, float]) -> Floats:
+    """Rises evenly from 0 to 1 over that range."""
+    return np.interp(values, between, (0.0, 1.0))
+
+
 def constant(value: float, count: int) -> NDArray[Any]:
     """A column that takes no memory."""
     return np.broadcast_to(value, count)

@@ -8,12 +8,12 @@ mean of its opponents. It counts as far as it differs from the first by more tha
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
 
-from streamrank.arrays import Floats, Ints, Mask, ratios, sums
+from streamrank.arrays import Floats, Ints, Mask, ramp, ratios, sums
 from streamrank.models.design import Design
 from streamrank.models.laplace import Approximation, Laplace
-from streamrank.models.opponents import meetings, relative_to_opponents
+from streamrank.models.opponents import meetings, opponents_in, relative_to_opponents, selectivity
 from streamrank.models.posterior import Posterior
 
 _SMOOTHING_STEPS = 12
@@ -62,7 +62,7 @@ class _Blend:
         excess += _wandering(second, met)
         # Along a single chain, chance alone drifts far, so more is asked of it than of a league.
         self._share = suspicion.copy()
-        self._share[groups] *= _ramp(excess / (0.5 + 1.3 / links.clip(1) ** 2), _EXCESS)
+        self._share[groups] *= ramp(excess / (0.5 + 1.3 / links.clip(1) ** 2), _EXCESS)
         self._weight = weight = self._share[whole.entity_group[self._entities]]
         self.strength = first.strength.copy()
         self.strength[self._entities] += weight * difference
@@ -107,12 +107,14 @@ def _suspicion(first: Laplace, asked: Floats) -> Floats:
     total = sums(posterior.pair_group, posterior.pairs.total, groups) if posterior.pairs else np.zeros(groups)
     if picks := _one_rival_each(first):
         total += sums(group.take(picks[1][0]), picks[0], groups)
-    suspicion = _ramp(total, _VOTES) * _ramp(1 - ratios(asked, total), _UNASKED_SHARE)
+    suspicion = ramp(total, _VOTES) * ramp(1 - ratios(asked, total), _UNASKED_SHARE)
     if not suspicion.any():
         return suspicion
     met = meetings(posterior) if posterior.pairs else csr_array((posterior.entities,) * 2)
     if picks:
         met = met + csr_array(picks, met.shape)
+    if (selective := selectivity(posterior, met)).min() < 1:
+        met = csr_array(diags_array(selective) @ met @ diags_array(selective)).sorted_indices()
     back, ones = met.T, np.ones(posterior.entities)
     games = met @ ones + back @ ones
     # Power iteration, toward the pattern of strengths in which opponents are most alike.
@@ -126,8 +128,8 @@ def _suspicion(first: Laplace, asked: Floats) -> Floats:
     likeness = ratios(
         sums(group, before * opposed, groups), sums(group, games * before**2, groups) + 1e-20 * total
     )
-    chance = _chance_likeness(posterior, met, total)
-    return suspicion * _ramp((likeness - chance) / (1 - chance), _LIKENESS)
+    chance = _chance_likeness(posterior, met, sums(group, games, groups) / 2)
+    return suspicion * ramp((likeness - chance) / (1 - chance), _LIKENESS)
 
 
 def _one_rival_each(fit: Laplace) -> tuple[Floats, tuple[Ints, Ints]] | None:
@@ -142,7 +144,7 @@ def _one_rival_each(fit: Laplace) -> tuple[Floats, tuple[Ints, Ints]] | None:
     count, total, squares = (
         sums(posterior.competitor_group, shown * effect**power, posterior.groups) for power in range(3)
     )
-    heed = 1 - _ramp(np.sqrt(abs(ratios(squares, count) - ratios(total, count) ** 2)), _POSITION_SPREAD)
+    heed = 1 - ramp(np.sqrt(abs(ratios(squares, count) - ratios(total, count) ** 2)), _POSITION_SPREAD)
     picked, bounds = posterior.entity.take(choices.picked), choices.lists.indptr
     weight = choices.weight * heed.take(posterior.entity_group.take(picked))
     if not len(
@@ -164,7 +166,7 @@ def _chance_likeness(posterior: Posterior, met: csr_array, total: Floats) -> Flo
     links = _links(posterior, met)
     degree = (2 * links).clip(2)
     in_file = _single_file(posterior, met)[1]
-    repeated = _ramp(ratios(total, links * np.bincount(posterior.entity_group)), _REPEATS)
+    repeated = ramp(ratios(total, links * np.bincount(posterior.entity_group)), _REPEATS)
     most = np.interp(np.maximum(in_file, repeated), (0, 1), (0.99, 0.7))
     chance: Floats = (2 * np.sqrt(degree - 1) / degree).clip(0.35, most)
     return chance
@@ -194,9 +196,9 @@ def _feedback(fit: Laplace, links: Floats) -> tuple[Floats, Floats]:
     errors = (evenness - np.interp(games, _GAMES, _EVENNESS)) / np.sqrt(1 / players + _EVENNESS_ERROR**2)
     gaps = fit.strength[posterior.entity[pairs.first]] - fit.strength[posterior.entity[pairs.second]]
     spread = sums(posterior.pair_group, pairs.links.data * gaps**2, groups) / players
-    chance = _ramp(errors, _BELIEVED) * _ramp(spread, _GAPS) * _ramp(links, _OPPONENTS)
+    chance = ramp(errors, _BELIEVED) * ramp(spread, _GAPS) * ramp(links, _OPPONENTS)
     # Figures without any noise, such as rounded win rates, are even for another reason.
-    chance *= _ramp(noise / fit.mode.dispersion, _NOISY)
+    chance *= ramp(noise / fit.mode.dispersion, _NOISY)
     stretch = _FEEDBACK / spread.clip(1)
     return chance * stretch, stretch * np.sqrt(chance * (1 - chance + _FEEDBACK_ERROR**2))
 
@@ -231,15 +233,10 @@ def _wandering(fit: Laplace, met: csr_array) -> Floats:
 
 def _single_file(posterior: Posterior, met: csr_array) -> tuple[Mask, Floats]:
     """Whether each entity has just two opponents; and for each group, from 0 to 1, whether most have."""
-    opponents = np.diff(met.indptr)
-    np.add.at(opponents, met.indices, opponents.dtype.type(1))
-    return opponents == 2, _ramp(posterior.group_means(1.0 * (opponents == 2)), _IN_FILE)
+    in_file = opponents_in(met) == 2
+    return in_file, ramp(posterior.group_means(1.0 * in_file), _IN_FILE)
 
 
 def _links(posterior: Posterior, met: csr_array) -> Floats:
     """For each group, the distinct pairs for each entity."""
     return posterior.group_means(np.diff(met.indptr).astype(float))
-
-
-def _ramp(values: Floats, between: tuple[float, float]) -> Floats:
-    return np.interp(values, between, (0.0, 1.0))

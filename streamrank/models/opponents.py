@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, diags_array, eye_array
 
-from streamrank.arrays import Floats, grouped, maxima, ratios, sums
+from streamrank.arrays import Floats, Ints, grouped, maxima, ramp, ratios, sums
 from streamrank.models.laplace import Laplace
 from streamrank.models.newton import Mode, climb
 from streamrank.models.posterior import LinearMap, Posterior
@@ -19,6 +19,9 @@ _MOST_MEETINGS = 20
 _WIDE = 5.0
 # Wide gaps are heeded over this range of their share in the sum of all squared gaps. Chance gives a few.
 _WIDE_SHARE = (0.15, 0.35)
+# Ranges over which an entity becomes a baseline: of the share of its component that it met; and of its
+# opponents, over those of the mean entity.
+_BASELINE_SHARE, _BASELINE_EXCESS = (0.2, 0.4), (1.5, 2.5)
 _REFITS, _LEAST_CHANGE = 4, 0.1
 
 
@@ -27,12 +30,14 @@ def relative_to_opponents(posterior: Posterior, mode: Mode) -> Laplace:
 
     A game against a distant baseline would otherwise pull a whole ladder toward it.
     """
-    assert posterior.pairs is not None
-    nearness = np.ones(len(posterior.pairs))
+    pairs, selective = posterior.pairs, selectivity(posterior, meetings(posterior)).take(posterior.entity)
+    assert pairs is not None
+    nearness = np.ones(len(pairs))
+    usual = pairs.total * (selective.take(pairs.first) * selective.take(pairs.second)).clip(1e-6)
     mode.last_move[:] = np.inf
     climb(relative := _with_prior(posterior, nearness), mode)
     for _ in range(_REFITS):
-        found = _nearness(posterior, mode)
+        found = _nearness(posterior, mode, usual)
         changed = maxima(posterior.pair_group, abs(found - nearness), posterior.groups) > _LEAST_CHANGE
         if not changed.any():
             break
@@ -54,8 +59,27 @@ def meetings(posterior: Posterior, of_pairs: Floats | None = None) -> csr_array:
     return csr_array((values, (posterior.entity[pairs.first], posterior.entity[pairs.second])), shape)
 
 
-def _nearness(posterior: Posterior, mode: Mode) -> Floats:
-    """For each pair: 1, or for a wide gap, the share of it that is not wide."""
+def opponents_in(met: csr_array) -> Ints:
+    """How many each entity has."""
+    opponents: Ints = np.diff(met.indptr)
+    np.add.at(opponents, met.indices, opponents.dtype.type(1))
+    return opponents
+
+
+def selectivity(posterior: Posterior, met: csr_array) -> Floats:
+    """For each entity: 1, or down to 0 for a baseline, which meets entities whatever their strength."""
+    opponents = opponents_in(met).astype(float)
+    usual = posterior.group_means(opponents)[posterior.entity_group]
+    return 1 - ramp(opponents / posterior.component_size, _BASELINE_SHARE) * ramp(
+        ratios(opponents, usual), _BASELINE_EXCESS
+    )
+
+
+def _nearness(posterior: Posterior, mode: Mode, usual: Floats) -> Floats:
+    """For each pair: 1, or for a wide gap, the share of it that is not wide.
+
+    `usual` is each pair's weight in the mean of the gaps.
+    """
     pairs, group, groups = posterior.pairs, posterior.pair_group, posterior.groups
     assert pairs is not None
     strength = mode.x.take(posterior.entity)
@@ -64,9 +88,9 @@ def _nearness(posterior: Posterior, mode: Mode) -> Floats:
     def mean(values: Floats, weight: Floats) -> Floats:
         return ratios(sums(group, weight * values, groups), sums(group, weight, groups))
 
-    nearness = (_WIDE * np.exp(mean(np.log(gap), pairs.total)).take(group) / gap).clip(max=1)
+    nearness = (_WIDE * np.exp(mean(np.log(gap), usual)).take(group) / gap).clip(max=1)
     share = mean(1 - nearness**2, pairs.total.clip(max=_MOST_MEETINGS) * gap**2)
-    heeded: Floats = nearness ** np.interp(share, _WIDE_SHARE, (0, 1)).take(group)
+    heeded: Floats = nearness ** ramp(share, _WIDE_SHARE).take(group)
     return heeded
 
 

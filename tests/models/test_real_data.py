@@ -25,10 +25,21 @@ from tests.support.traffic import folded
         lambda rng: worlds.leagues(rng, 4, 25, 8_000, 120),
         lambda rng: worlds.matchmaking(rng, 300, 300, 100),
         lambda rng: worlds.with_baseline(rng, worlds.chain(rng, 0.3 * np.arange(50), 100), 5),
+        lambda rng: worlds.with_baseline(rng, worlds.chain(rng, 0.2 * np.arange(30), 50), 50),
         lambda rng: worlds.with_random_pairs(rng, worlds.ladder(rng, 500, 15, 10_000), 1_000),
         lambda rng: worlds.matches(rng, 100, 4, 10, 4_000),
     ],
-    ids=["ladder", "large ladder", "chain", "leagues", "matchmaking", "baseline", "open games", "winners"],
+    ids=[
+        "ladder",
+        "large ladder",
+        "chain",
+        "leagues",
+        "matchmaking",
+        "baseline",
+        "busy baseline",
+        "open games",
+        "winners",
+    ],
 )
 def test_opponents_of_like_strength_do_not_flatten_the_scale(design):
     spearman, covered = real.recovery(design, range(4))
