@@ -55,8 +55,9 @@ class ControlledPairs(Pairs):
 
     @classmethod
     def of(cls, meetings: Meetings, differences: Floats, board: Ints) -> "ControlledPairs":
-        """`differences` has a row for each meeting. `board` has an item for each competitor: the place of its
-        board among those with features, or -1 if it met none. Those boards' worths follow the competitors.
+        """The worths follow the competitors, board after board. `differences` has a row for each meeting.
+
+        `board` is each competitor's, numbered among those with features; or -1 if it met no feature.
         """
         features, competitors = differences.shape[1], len(board)
         board = np.append(board, np.arange(board.max() + 1).repeat(features))[:, None]

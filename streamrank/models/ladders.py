@@ -147,14 +147,11 @@ def _one_rival_each(fit: Laplace) -> tuple[Floats, tuple[Ints, Ints]] | None:
     heed = 1 - ramp(np.sqrt(abs(ratios(squares, count) - ratios(total, count) ** 2)), _POSITION_SPREAD)
     picked, bounds = posterior.entity.take(choices.picked), choices.lists.indptr
     weight = choices.weight * heed.take(posterior.entity_group.take(picked))
-    if not len(
-        some := np.flatnonzero((weight > 0) & (2 * np.diff(bounds) < posterior.component_size.take(picked)))
-    ):
+    has_room = 2 * np.diff(bounds) < posterior.component_size.take(picked)
+    if not len(some := np.flatnonzero(has_room & (weight > 0))):
         return None
-    picked, rival = (
-        picked.take(some),
-        posterior.entity.take(choices.lists.indices.take(bounds.take(some) + 1)),
-    )
+    picked = picked.take(some)
+    rival = posterior.entity.take(choices.lists.indices.take(bounds.take(some) + 1))
     return weight.take(some), (np.minimum(picked, rival), np.maximum(picked, rival))
 
 

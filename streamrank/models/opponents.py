@@ -70,9 +70,8 @@ def selectivity(posterior: Posterior, met: csr_array) -> Floats:
     """For each entity: 1, or down to 0 for a baseline, which meets entities whatever their strength."""
     opponents = opponents_in(met).astype(float)
     usual = posterior.group_means(opponents)[posterior.entity_group]
-    return 1 - ramp(opponents / posterior.component_size, _BASELINE_SHARE) * ramp(
-        ratios(opponents, usual), _BASELINE_EXCESS
-    )
+    is_busy = ramp(opponents / posterior.component_size, _BASELINE_SHARE)
+    return 1 - is_busy * ramp(ratios(opponents, usual), _BASELINE_EXCESS)
 
 
 def _nearness(posterior: Posterior, mode: Mode, usual: Floats) -> Floats:
@@ -117,7 +116,8 @@ def _with_prior(posterior: Posterior, nearness: Floats) -> Posterior:
         pairs.spring /= np.bincount(gap)[gap]
     return replace(
         posterior,
-        innovation=LinearMap(csr_array(surprise)),
+        # Sorted, or the order of its sums would depend on the boards beside it.
+        innovation=LinearMap(csr_array(surprise).sorted_indices()),
         expected_variance=np.full(posterior.groups, _EXPECTED_VARIANCE),
         rungs=Rungs.of(met),
     )

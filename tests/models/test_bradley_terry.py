@@ -190,6 +190,26 @@ def test_boards_that_come_to_rest_at_different_times_rank_as_they_do_alone(monke
         assert ranking.entries == ranked(boards[name]).entries
 
 
+def test_ladders_and_boards_with_features_rank_as_they_do_alone():
+    rng = np.random.default_rng(0)
+    designs = {
+        "chain": worlds.chain(rng, rng.normal(0.2, 0.3, 20).cumsum(), 30),
+        "baseline": worlds.with_baseline(rng, worlds.chain(rng, 0.3 * np.arange(20), 30), 10),
+        "open games": worlds.with_random_pairs(rng, worlds.ladder(rng, 80, 4, 1_500), 100),
+        "winners": worlds.matches(rng, 40, 3, 6, 1_000),
+        "star": worlds.star(rng, 10, 10),
+    }
+    boards = {name: votes for name, (_, votes) in designs.items()}
+    for name, votes in list(boards.items()):
+        featured = (each | {"features": {"x": rng.normal(size=2).tolist()}} for each in boards["chain"][:200])
+        boards[f"{name} with features"] = [*votes, *featured]
+    records = [orjson.dumps(each | {"board": name}) for name, events in boards.items() for each in events]
+    settings = orjson.dumps({"type": "settings", "board": "*", "settings": {"control": ["x"]}})
+    for name, ranking in rankings_of(folded([settings, *records])).items():
+        alone = ranked(boards[name], control=["x"])
+        assert (ranking.entries, ranking.controls) == (alone.entries, alone.controls) and alone.entries
+
+
 def test_a_weight_widens_intervals_as_its_judges_repeats_would():
     votes = [
         vote(*pair, "ab"[judge % 3 == 0], judge=f"j{judge}")
