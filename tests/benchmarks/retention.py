@@ -25,7 +25,7 @@ from tests.benchmarks.tools import ours, scratch, zipf
 from tests.support.topics import until
 
 DAY_MS, DAYS, KEPT_DAYS = 86_400_000, 60, 7
-A_DAY, IMPRESSIONS = 2_000, 300_000
+A_DAY, IMPRESSIONS, ROUNDS = 2_000, 300_000, 5
 
 
 def click_traffic(count, queries, users, click_rate=0.0, first=0, drift=0, **more):
@@ -70,15 +70,15 @@ def folded_bytes():
 
 
 async def cost_of_history(path):
-    """The second half of the traffic is measured, so that what a worker needs anyway does not count."""
+    """The slope over several rounds of traffic, so that what a worker needs anyway does not count."""
     resident = []
     async with live.running(str(path)) as (log, worker):
         small = dumps({"type": "comparison", "board": "small", "a": "A", "b": "B", "outcome": "a"})
         await live.append(log, [(b"small", small)] * 8)
         alone = ours("replay", "small", "--log", path)
-        for half in range(2):
-            await live.append(log, click_traffic(IMPRESSIONS, 20_000, 200_000, first=half * IMPRESSIONS))
-            await live.published(log, 8 + (half + 1) * IMPRESSIONS)
+        for done in range(ROUNDS):
+            await live.append(log, click_traffic(IMPRESSIONS, 20_000, 200_000, first=done * IMPRESSIONS))
+            await live.published(log, 8 + (done + 1) * IMPRESSIONS)
             # The worker gives freed memory back at its next inspection.
             await at_rest(worker)
             await asyncio.sleep(2)
@@ -91,18 +91,18 @@ async def cost_of_history(path):
             f"{folded_bytes():.0f} B",
             "120 B",
         ),
-        (work, f"{(resident[1] - resident[0]) / IMPRESSIONS:.0f} B", "120 B"),
+        (work, f"{np.polyfit(range(ROUNDS), resident, 1)[0] / IMPRESSIONS:.0f} B", "120 B"),
         (
-            f"`replay` of a board of 8 events, beside {2 * IMPRESSIONS:,} impressions",
+            f"`replay` of a board of 8 events, beside {ROUNDS * IMPRESSIONS:,} impressions",
             f"{beside}; alone, {alone}",
             "",
         ),
     ]
 
 
-async def restart_seconds(path):
-    """On a copy whose tables are compacted, as they would be if the days were real."""
-    copy = path.with_name("copy.db")
+def compacted_copy(path, day):
+    """Its tables are compacted, as they would be if the days were real."""
+    copy = path.with_name(f"day-{day}.db")
     with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(copy)) as db:
         source.backup(db)
         for table in (f"{topic}_0" for topic in TABLES):
@@ -110,17 +110,21 @@ async def restart_seconds(path):
             db.executescript(
                 f"DELETE FROM {table} WHERE offset NOT IN ({last}); DELETE FROM {table} WHERE value IS NULL"
             )
+    return copy
+
+
+async def restart_seconds(copies):
+    """The least of several for each. They take turns, because the machine's speed drifts."""
     times = []
-    async with opened(str(copy)) as log:
-        for _ in range(15):
+    for copy in copies * 25:
+        async with opened(str(copy)) as log:
             started = time.process_time()
             await Partition(log, 0, Tuning()).synchronise()
             times.append(time.process_time() - started)
-    copy.unlink()
-    return min(times)
+    return np.reshape(times, (-1, len(copies))).min(0)
 
 
-async def sizes(log, worker, path):
+async def sizes(log, worker):
     found = {"memory, MB": await at_rest(worker) / 1e6}
     for name, topics in (
         ("checkpoint, MB", [Topic.CHECKPOINTS]),
@@ -128,11 +132,12 @@ async def sizes(log, worker, path):
     ):
         tables = [await read_table(log, topic, 0) for topic in topics]
         found[name] = sum(len(value) for table in tables for value in table.values()) / 1e6
-    return found | {"restart, s of CPU": await restart_seconds(path)}
+    return found
 
 
 async def soak(path):
     start, samples = time.time_ns() // 10**6 - DAYS * DAY_MS, []
+    copies = []
     async with live.running(str(path)) as (log, worker):
         for day in range(DAYS):
             today = start + day * DAY_MS
@@ -140,7 +145,10 @@ async def soak(path):
             await live.append(log, traffic)
             await pruning.prune(log, await pruning.survey(log, Criteria(today - (KEPT_DAYS - 1) * DAY_MS)))
             if day >= KEPT_DAYS and (DAYS - 1 - day) % 13 == 0:
-                samples.append(await sizes(log, worker, path))
+                samples.append(await sizes(log, worker))
+                copies.append(compacted_copy(path, day))
+    for sample, seconds in zip(samples, await restart_seconds(copies), strict=True):
+        sample["restart, s of CPU"] = seconds
     rows = []
     for name, first in samples[0].items():
         values = [sample[name] for sample in samples]
