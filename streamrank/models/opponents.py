@@ -22,7 +22,8 @@ _WIDE_SHARE = (0.15, 0.35)
 # Ranges over which an entity becomes a baseline: of the share of its component that it met; and of its
 # opponents, over those of the mean entity.
 _BASELINE_SHARE, _BASELINE_EXCESS = (0.2, 0.4), (1.5, 2.5)
-_REFITS, _LEAST_CHANGE = 4, 0.1
+# Refits go on while some nearness changes by this much, and strengths move by this share of their spread.
+_REFITS, _LEAST_CHANGE, _LEAST_MOVE = 4, 0.1, 0.05
 
 
 def relative_to_opponents(posterior: Posterior, mode: Mode) -> Laplace:
@@ -36,9 +37,10 @@ def relative_to_opponents(posterior: Posterior, mode: Mode) -> Laplace:
     usual = pairs.total * (selective.take(pairs.first) * selective.take(pairs.second)).clip(1e-6)
     mode.last_move[:] = np.inf
     climb(relative := _with_prior(posterior, nearness), mode)
+    changed = np.ones(posterior.groups, bool)
     for _ in range(_REFITS):
-        found = _nearness(posterior, mode, usual)
-        changed = maxima(posterior.pair_group, abs(found - nearness), posterior.groups) > _LEAST_CHANGE
+        found, before = _nearness(posterior, mode, usual), posterior.centred(mode.x[: posterior.entities])
+        changed &= maxima(posterior.pair_group, abs(found - nearness), posterior.groups) > _LEAST_CHANGE
         if not changed.any():
             break
         nearness = np.where(changed[posterior.pair_group], found, nearness)
@@ -46,6 +48,8 @@ def relative_to_opponents(posterior: Posterior, mode: Mode) -> Laplace:
         part.last_move[:] = np.inf
         climb(relative.only(changed), part)
         mode.move(posterior, changed, part)
+        moved = posterior.centred(mode.x[: posterior.entities]) - before
+        changed &= posterior.group_means(moved**2) > _LEAST_MOVE**2 * posterior.group_means(before**2)
     return Laplace(relative, mode)
 
 
