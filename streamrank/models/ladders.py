@@ -47,9 +47,9 @@ class _Blend:
     def __init__(self, first: Laplace, design: Design, suspicion: Floats) -> None:
         whole, groups = first.posterior, suspicion > 0
         self._first, self._entities = first, groups[whole.entity_group]
-        self._second = second = relative_to_opponents(design.in_pairs(groups), first.mode.only(whole, groups))
-        posterior = second.posterior
-        links = _links(posterior, met := meetings(posterior))
+        met = meetings(paired := design.in_pairs(groups))
+        self._second = second = relative_to_opponents(paired, met, first.mode.only(whole, groups))
+        posterior, links = second.posterior, _links(paired, met)
         # Both tests below read the residuals at the second mode.
         second.mode.gradient(posterior)
         stretch, stretch_error = (each[posterior.entity_group] for each in _feedback(second, links))
@@ -140,14 +140,15 @@ def _one_rival_each(fit: Laplace) -> tuple[Floats, tuple[Ints, Ints]] | None:
     posterior, x = fit.posterior, fit.mode.x
     if not (choices := posterior.choices):
         return None
+    picked, bounds = posterior.entity.take(choices.picked), choices.lists.indptr
+    if not (has_room := 2 * np.diff(bounds) < posterior.component_size.take(picked)).any():
+        return None
     effect, shown = posterior.design(x) - x.take(posterior.entity), choices.shown[:, 0]
     count, total, squares = (
         sums(posterior.competitor_group, shown * effect**power, posterior.groups) for power in range(3)
     )
     heed = 1 - ramp(np.sqrt(abs(ratios(squares, count) - ratios(total, count) ** 2)), _POSITION_SPREAD)
-    picked, bounds = posterior.entity.take(choices.picked), choices.lists.indptr
     weight = choices.weight * heed.take(posterior.entity_group.take(picked))
-    has_room = 2 * np.diff(bounds) < posterior.component_size.take(picked)
     if not len(some := np.flatnonzero(has_room & (weight > 0))):
         return None
     picked = picked.take(some)

@@ -1,5 +1,6 @@
 """A fit in which each entity's prior is centred on the mean of those opponents that are of like strength."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -26,17 +27,17 @@ _BASELINE_SHARE, _BASELINE_EXCESS = (0.2, 0.4), (1.5, 2.5)
 _REFITS, _LEAST_CHANGE, _LEAST_MOVE = 4, 0.1, 0.05
 
 
-def relative_to_opponents(posterior: Posterior, mode: Mode) -> Laplace:
+def relative_to_opponents(posterior: Posterior, met: csr_array, mode: Mode) -> Laplace:
     """Climbs from `mode`, and again while that shows more opponents to be far apart.
 
     A game against a distant baseline would otherwise pull a whole ladder toward it.
     """
-    pairs, selective = posterior.pairs, selectivity(posterior, meetings(posterior)).take(posterior.entity)
+    pairs, selective = posterior.pairs, selectivity(posterior, met).take(posterior.entity)
     assert pairs is not None
-    nearness = np.ones(len(pairs))
+    nearness, with_prior = np.ones(len(pairs)), _priors(posterior, met)
     usual = pairs.total * (selective.take(pairs.first) * selective.take(pairs.second)).clip(1e-6)
     mode.last_move[:] = np.inf
-    climb(relative := _with_prior(posterior, nearness), mode)
+    climb(relative := with_prior(nearness), mode)
     changed = np.ones(posterior.groups, bool)
     for _ in range(_REFITS):
         found, before = _nearness(posterior, mode, usual), posterior.centred(mode.x[: posterior.entities])
@@ -44,7 +45,7 @@ def relative_to_opponents(posterior: Posterior, mode: Mode) -> Laplace:
         if not changed.any():
             break
         nearness = np.where(changed[posterior.pair_group], found, nearness)
-        relative, part = _with_prior(posterior, nearness), mode.only(posterior, changed)
+        relative, part = with_prior(nearness), mode.only(posterior, changed)
         part.last_move[:] = np.inf
         climb(relative.only(changed), part)
         mode.move(posterior, changed, part)
@@ -97,31 +98,37 @@ def _nearness(posterior: Posterior, mode: Mode, usual: Floats) -> Floats:
     return heeded
 
 
-def _with_prior(posterior: Posterior, nearness: Floats) -> Posterior:
-    """It shares its pairs with `posterior`, and sets their springs."""
+def _priors(posterior: Posterior, met: csr_array) -> Callable[[Floats], Posterior]:
+    """From each pair's nearness to a posterior, which shares these pairs and sets their springs."""
     # It takes much of SciPy, which few boards need.
     from streamrank.models.rungs import Rungs
 
-    pairs, met = posterior.pairs, meetings(posterior)
+    pairs, opponents, rungs = posterior.pairs, opponents_in(met), Rungs.of(met + met.T)
     assert pairs is not None
-    near = meetings(posterior, pairs.total * nearness**3).data / met.data
-    # Each opponent counts at least once, or a group tied to the rest by faded votes would float away.
-    met = csr_array((met.data.clip(1, _MOST_MEETINGS) * near, met.indices, met.indptr), met.shape)
-    met = met + met.T
-    games, opponents = met.sum(1), np.diff(met.indptr)
-    surprise = eye_array(posterior.entities) - diags_array(ratios(np.ones(len(games)), games)) @ met
-    if posterior.innovation.matrix is not None:
-        surprise = surprise @ posterior.innovation.matrix
     first, second = posterior.entity.take(pairs.first), posterior.entity.take(pairs.second)
-    pairs.spring = nearness**2 * (1 / opponents[first] + 1 / opponents[second]) / (2 * _GAP_VARIANCE)
+    shares = 1 / opponents[first] + 1 / opponents[second]
+    alike: Ints | int = 1
     if posterior.design.matrix is not None:
         # Two entities have one gap, however many effects they met under.
         gap = grouped(first * posterior.entities + second, posterior.entities**2)[1]
-        pairs.spring /= np.bincount(gap)[gap]
-    return replace(
-        posterior,
-        # Sorted, or the order of its sums would depend on the boards beside it.
-        innovation=LinearMap(csr_array(surprise).sorted_indices()),
-        expected_variance=np.full(posterior.groups, _EXPECTED_VARIANCE),
-        rungs=Rungs.of(met),
-    )
+        alike = np.bincount(gap)[gap]
+
+    def with_prior(nearness: Floats) -> Posterior:
+        near = meetings(posterior, pairs.total * nearness**3).data / met.data
+        # Each opponent counts at least once, or a group tied to the rest by faded votes would float away.
+        heeded = csr_array((met.data.clip(1, _MOST_MEETINGS) * near, met.indices, met.indptr), met.shape)
+        heeded = heeded + heeded.T
+        games = heeded.sum(1)
+        surprise = eye_array(posterior.entities) - diags_array(ratios(np.ones(len(games)), games)) @ heeded
+        if posterior.innovation.matrix is not None:
+            surprise = surprise @ posterior.innovation.matrix
+        pairs.spring = nearness**2 * shares / (2 * _GAP_VARIANCE) / alike
+        return replace(
+            posterior,
+            # Sorted, or the order of its sums would depend on the boards beside it.
+            innovation=LinearMap(csr_array(surprise).sorted_indices()),
+            expected_variance=np.full(posterior.groups, _EXPECTED_VARIANCE),
+            rungs=rungs,
+        )
+
+    return with_prior

@@ -28,7 +28,7 @@ from tests.support.events import event, settings, vote
 from tests.support.faulty_log import FaultyLog
 from tests.support.outcome import drain
 
-# The slowest board takes 6 to 15 s, by the machine's load. A cost that ran away would take minutes.
+# The slowest boards take about 10 s, and twice that on a busy machine. A cost that ran away takes minutes.
 SECONDS_A_BOARD, BYTES = 60, 2**30
 TIMES = (-62_135_596_800_000, 0, 253_402_300_799_999)
 
